@@ -1,0 +1,1 @@
+"""The rules, as pure code: no I/O, no clock and no third-party library."""

@@ -1,0 +1,81 @@
+"""Virtual clusters as users list them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from rayplex.core.names import invalid
+from rayplex.core.resources import NodeReport, describe_usage
+from rayplex.core.tree import Kind, Node, Tree, VirtualCluster, count_alive
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Filter:
+    key: str
+    predicate: str
+    value: str
+
+    def __post_init__(self) -> None:
+        if self.key.lower() not in ("virtual_cluster_id", "divisible"):
+            raise invalid(f"cannot filter by {self.key!r}; use virtual_cluster_id or divisible.")
+        if self.predicate not in ("=", "!="):
+            raise invalid(f"a filter compares with = or !=, not {self.predicate!r}.")
+        if self.key.lower() == "divisible" and self.value.lower() not in ("true", "false"):
+            raise invalid(f"divisible is true or false, not {self.value!r}.")
+
+    @classmethod
+    def parse(cls, text: str) -> "Filter":
+        key, found, value = text.partition("=")
+        if not found or not value.strip():
+            raise invalid(f"the filter {text!r} is not key=value or key!=value.")
+        return cls(key.removesuffix("!").strip(), "!=" if key.endswith("!") else "=", value.strip())
+
+    def accepts(self, cluster: VirtualCluster) -> bool:
+        actual = str(cluster.divisible) if self.key.lower() == "divisible" else cluster.id
+        return (actual.casefold() == self.value.casefold()) == (self.predicate == "=")
+
+
+@dataclass(frozen=True)
+class Listing:
+    rows: list[Row]
+    matched: int
+    total: int
+
+
+def listing(
+    tree: Tree, reports: Mapping[str, NodeReport], filters: Sequence[Filter], limit: int, detail: bool
+) -> Listing:
+    matched = [cluster for cluster in tree.walk() if all(each.accepts(cluster) for each in filters)]
+    rows = [describe(tree, reports, cluster, detail) for cluster in matched[:limit]]
+    return Listing(rows, len(matched), len(tree.clusters))
+
+
+def describe(tree: Tree, reports: Mapping[str, NodeReport], cluster: VirtualCluster, detail: bool) -> Row:
+    members, undivided, children = tree.members(cluster.id), tree.undivided(cluster.id), tree.children(cluster.id)
+    row = {
+        "virtual_cluster_id": cluster.id,
+        "divisible": cluster.divisible,
+        "divided_clusters": {child.id: "divisible" if child.divisible else "indivisible" for child in children},
+        "replica_sets": count_alive(members),
+        "undivided_replica_sets": count_alive(undivided),
+        "resources_usage": describe_usage(reports[node.id] for node in members if node.alive and node.id in reports),
+    }
+    if not detail:
+        return row
+    # A node lent to a job cluster stays visible in its parent; one given to a logical cluster does not.
+    lent = [node for child in children if child.kind is Kind.JOB for node in tree.undivided(child.id)]
+    return {
+        **row,
+        "visible_node_instances": _instances([*undivided, *lent]),
+        "undivided_nodes": _instances(undivided),
+        "revision": cluster.revision,
+    }
+
+
+def _instances(nodes: Iterable[Node]) -> dict[str, Row]:
+    return {
+        node.id: {"hostname": node.hostname, "template_id": node.type, "is_dead": not node.alive}
+        for node in sorted(nodes, key=lambda node: (node.type, node.id))
+    }

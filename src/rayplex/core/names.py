@@ -1,0 +1,27 @@
+"""What may be used as an id. Ids end up in URLs, file names and environment variables, so the rule is strict."""
+
+import re
+
+from rayplex.core.errors import InvalidError
+
+PRIMARY = "kPrimaryClusterID"
+SEPARATOR = "##"
+MAX_NAME_LENGTH = 128
+
+_NAME = re.compile(r"\w[\w.:@+=~-]*")
+
+
+def check_name(what: str, name: str) -> None:
+    if not name:
+        raise invalid(f"the {what} is empty.")
+    if len(name.encode(errors="replace")) > MAX_NAME_LENGTH:
+        raise invalid(f"the {what} is longer than {MAX_NAME_LENGTH} bytes.")
+    if SEPARATOR in name:
+        raise invalid(f"the {what} {name!r} contains '{SEPARATOR}', which only joins a parent's id to its child's.")
+    if not _NAME.fullmatch(name):
+        raise invalid(f"the {what} {name!r} must be letters, digits and _ . : @ + = ~ -, and start with no sign.")
+
+
+def invalid(reason: str) -> InvalidError:
+    """ant-ray's scripts match on this opening."""
+    return InvalidError(f"Invalid request, {reason}")

@@ -1,0 +1,35 @@
+"""Small state files that other processes read: private to their owner, and never seen half-written."""
+
+import json
+import os
+import secrets
+import tempfile
+from pathlib import Path
+from typing import Any
+
+
+def write_text(path: Path, text: str) -> None:
+    with tempfile.NamedTemporaryFile("w", dir=path.parent, prefix=".", delete=False) as file:
+        file.write(text)
+        file.flush()
+        os.fsync(file.fileno())
+    Path(file.name).replace(path)
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value))
+
+
+def read_json(path: Path) -> Any:
+    """None if there is no such file."""
+    try:
+        return json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return None
+
+
+def secret(path: Path) -> str:
+    """The random secret kept at `path`, which is made on first use."""
+    if not path.exists():
+        write_text(path, secrets.token_hex(32))
+    return path.read_text().strip()

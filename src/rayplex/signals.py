@@ -1,0 +1,38 @@
+"""Waiting for something to change, in asyncio."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable
+
+
+class Signal:
+    """Wakes whoever waits at that moment. Check the state first, with no `await` between the check and the wait."""
+
+    def __init__(self) -> None:
+        self._waiters: set[asyncio.Future[None]] = set()
+
+    def notify(self) -> None:
+        for waiter in self._waiters:
+            if not waiter.done():
+                waiter.set_result(None)
+
+    async def wait(self, timeout: float | None = None) -> None:
+        """Returns at the next `notify`, or after `timeout` seconds."""
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiters.add(waiter)
+        try:
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(waiter, timeout)
+        finally:
+            self._waiters.discard(waiter)
+
+    async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
+        """Whether `condition` held, now or at a `notify`, within `timeout` seconds."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        while not condition():
+            left = None if deadline is None else deadline - time.monotonic()
+            if left is not None and left <= 0:
+                return False
+            await self.wait(left)
+        return True
