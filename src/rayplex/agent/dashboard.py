@@ -1,0 +1,46 @@
+"""Ray's own Jobs API, on the head's dashboard."""
+
+import os
+from collections.abc import AsyncIterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from rayplex.core.errors import InvalidError, UnavailableError
+
+
+class Dashboard:
+    def __init__(self, address: str) -> None:
+        token = os.environ.get("RAY_AUTH_TOKEN")
+        headers = {"authorization": f"Bearer {token}"} if token else {}
+        self._http = aiohttp.ClientSession(f"http://{address}", headers=headers)
+
+    async def close(self) -> None:
+        await self._http.close()
+
+    async def has_package(self, name: str) -> bool:
+        """Asking also keeps the package for ten more minutes."""
+        return await self._request("GET", f"/api/packages/gcs/{quote(name)}") != 404
+
+    async def put_package(self, name: str, content: bytes | AsyncIterable[bytes]) -> None:
+        await self._request("PUT", f"/api/packages/gcs/{quote(name)}", data=content)
+
+    async def submit(self, request: Mapping[str, Any]) -> None:
+        await self._request("POST", "/api/jobs/", json=request)
+
+    async def stop(self, submission_id: str) -> None:
+        await self._request("POST", f"/api/jobs/{quote(submission_id)}/stop")
+
+    async def _request(self, method: str, path: str, **options: Any) -> int:
+        try:
+            async with self._http.request(method, path, **options) as response:
+                text = await response.text()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise UnavailableError(f"Ray's dashboard did not answer: {error}") from error
+        if response.ok or response.status == 404:
+            return response.status
+        # The body is a traceback, and may be one inside another; the cause is on its last line.
+        cause = text.strip().rstrip(".").strip().rpartition("\n")[2]
+        refused = response.status < 500 or "status code 400" in text
+        raise (InvalidError if refused else UnavailableError)(f"Ray refused the request: {cause}")

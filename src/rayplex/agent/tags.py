@@ -1,0 +1,153 @@
+"""Moves tags on live raylets, and never takes one from under work."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from rayplex.agent.private.cluster import SYNC_DELAY_S, RayCluster, RayNode
+from rayplex.core.errors import UnavailableError
+from rayplex.core.resources import Resources, fits
+from rayplex.runtime.membership import tag_name, tags_in
+
+FULL = 1000.0
+"""The amount of a tag on a member: room for ten million slivers."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Take `tag` off `count` of these nodes, trying them in order."""
+
+    tag: int
+    count: int
+    candidates: Sequence[str]
+
+
+def sole_tag(totals: Resources) -> int | None:
+    tags = tags_in(totals)
+    if len(tags) != 1:
+        return None
+    (tag,) = tags
+    return tag if math.isclose(totals[tag_name(tag)], FULL, abs_tol=1) else None
+
+
+class Tags:
+    def __init__(self, ray: RayCluster) -> None:
+        self._ray = ray
+        self._lock = asyncio.Lock()
+        self.nodes: Mapping[str, RayNode] = {}
+        self.totals: dict[str, Resources] = {}
+        """Each raylet's last answer. Nobody else writes tags, so this is ahead of the GCS and never behind."""
+
+    def members(self, tag: int) -> set[str]:
+        return {node_id for node_id, totals in self.totals.items() if tag_name(tag) in totals}
+
+    async def refresh(self, node_ids: Iterable[str]) -> None:
+        async with self._lock:
+            await asyncio.gather(*(self._try_resize(node_id, {}) for node_id in node_ids))
+
+    async def assign(self, tags: Mapping[str, int]) -> list[str]:
+        """Give each node its tag, unless work still holds another there. Returns the nodes that now have theirs."""
+        async with self._lock:
+            done = await asyncio.gather(*(self._assign(node_id, tag) for node_id, tag in tags.items()))
+        return [node_id for node_id, assigned in zip(tags, done, strict=True) if assigned]
+
+    async def release(self, wanted: Sequence[Wanted], retiring: int | None) -> tuple[list[list[str]], bool]:
+        """Untag as many idle nodes as each entry wants, or none at all.
+
+        Returns the nodes found idle for each entry, and whether unplaced work still asks for the `retiring` tag.
+        """
+        async with self._lock:
+            bundles = [bundle for group in await self._ray.waiting_groups() for bundle in group.bundles]
+            found = [await self._release_some(each, bundles) for each in wanted]
+            enough = all(len(nodes) == each.count for each, nodes in zip(wanted, found, strict=True))
+            # Asked last: with every node idle, nothing is left that could create more such work.
+            waiting = enough and retiring is not None and await self._asked_for(retiring)
+            if waiting or not enough:
+                await asyncio.gather(
+                    *(self._assign(node, each.tag) for each, nodes in zip(wanted, found, strict=True) for node in nodes)
+                )
+        return found, waiting
+
+    async def _asked_for(self, tag: int) -> bool:
+        groups, actors = await asyncio.gather(self._ray.waiting_groups(), self._ray.unplaced_actors())
+        return any(tag_name(tag) in shape for shape in (*actors, *(each for group in groups for each in group.bundles)))
+
+    async def _release_some(self, wanted: Wanted, waiting_bundles: Collection[Resources]) -> list[str]:
+        bundles = [bundle for bundle in waiting_bundles if tag_name(wanted.tag) in bundle]
+        released: list[str] = []
+        untried = list(wanted.candidates)
+        while untried and len(released) < wanted.count:
+            wave: list[str] = []
+            while untried and len(released) + len(wave) < wanted.count:
+                node_id = untried.pop(0)
+                if not (bundles and self._is_last_to_fit(node_id, bundles, self.members(wanted.tag) - set(wave))):
+                    wave.append(node_id)
+            idle = await asyncio.gather(*(self._release_if_idle(node_id, wanted.tag) for node_id in wave))
+            released += [node_id for node_id, gone in zip(wave, idle, strict=True) if gone]
+        return released
+
+    def _is_last_to_fit(self, node_id: str, bundles: Iterable[Resources], members: set[str]) -> bool:
+        return any({each for each in members if fits(bundle, self.totals[each])} == {node_id} for bundle in bundles)
+
+    async def _release_if_idle(self, node_id: str, tag: int) -> bool:
+        with contextlib.suppress(UnavailableError):
+            if await self._has_queued_work(node_id, tag):
+                return False
+            if await self._strip(node_id, tag):
+                return True
+            await self._resize(node_id, {tag_name(tag): FULL})
+        return False
+
+    async def _has_queued_work(self, node_id: str, tag: int) -> bool:
+        """Work that waits on a raylet holds no tag yet, and Ray fails it if no other node can run it."""
+        node = self._node(node_id)
+        load = await self._ray.load_on(node)
+        if load.active:
+            # A task that waits for its arguments shows in no queue, only in what the raylet tells the GCS.
+            await asyncio.sleep(SYNC_DELAY_S)
+            if await self._ray.is_pulling_arguments(node):
+                return True
+            load = await self._ray.load_on(node)
+        return any(tag_name(tag) in shape for shape in load.queued)
+
+    async def _strip(self, node_id: str, tag: int) -> bool:
+        """A raylet shrinks a resource only down to the amount in use, so this is an atomic "remove if idle"."""
+        name = tag_name(tag)
+        left = math.inf
+        # Ray rounds the amounts on the way, and can leave a sliver that nothing holds; a second call takes it.
+        while name in (totals := await self._resize(node_id, {name: 0})) and totals[name] < left:
+            left = totals[name]
+        return name not in totals
+
+    async def _assign(self, node_id: str, tag: int) -> bool:
+        try:
+            totals = self.totals.get(node_id) or await self._resize(node_id, {})
+            for other in tags_in(totals) - {tag}:
+                if not await self._release_if_idle(node_id, other):
+                    return False
+            if sole_tag(totals) != tag:
+                await self._resize(node_id, {tag_name(tag): FULL})
+        except UnavailableError:
+            return False
+        return True
+
+    async def _try_resize(self, node_id: str, resources: Resources) -> None:
+        with contextlib.suppress(UnavailableError):
+            await self._resize(node_id, resources)
+
+    async def _resize(self, node_id: str, resources: Resources) -> Resources:
+        try:
+            totals = self.totals[node_id] = await self._ray.resize(self._node(node_id), resources)
+        except UnavailableError:
+            # It may still carry the call out later, so what we knew of it is void.
+            self.totals.pop(node_id, None)
+            raise
+        return totals
+
+    def _node(self, node_id: str) -> RayNode:
+        node = self.nodes.get(node_id)
+        if node is None or not node.alive:
+            raise UnavailableError(f"Node {node_id} is not alive.")
+        return node

@@ -1,0 +1,12 @@
+"""Puts up the fence in a process that has just imported Ray."""
+
+import ray._raylet
+
+from . import driver, view
+from .submission import FencedCoreWorker
+
+
+def install() -> None:
+    ray._raylet.CoreWorker = FencedCoreWorker
+    driver.install()
+    view.install()
