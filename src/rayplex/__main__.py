@@ -1,0 +1,3 @@
+from rayplex.cli.main import main
+
+main()

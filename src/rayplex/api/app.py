@@ -1,0 +1,45 @@
+"""The web application."""
+
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+
+from rayplex import __version__
+from rayplex.api import native, ray_jobs, ray_vclusters
+from rayplex.api.errors import error_response, invalid_fields
+from rayplex.api.guard import Guard
+from rayplex.control.plane import ControlPlane
+from rayplex.core.errors import RayplexError, error_for_status
+
+ENDPOINT = "/w/{workspace}/c/{cluster}"
+
+
+def create_app(plane: ControlPlane) -> FastAPI:
+    app = FastAPI(
+        title="Rayplex", version=__version__, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
+    )
+    app.state.plane = plane
+    app.add_middleware(Guard, plane=plane)
+    app.include_router(native.router)
+    for prefix in (ENDPOINT, ENDPOINT + "/v/{scope}"):
+        for router in (ray_vclusters.router, ray_jobs.router):
+            app.include_router(router, prefix=prefix, include_in_schema=False)
+    for kind in (RayplexError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _handle)
+    return app
+
+
+async def _handle(connection: HTTPConnection, error: Exception) -> Response:
+    path = connection.scope["path"]
+    # FastAPI wraps whatever is raised while it reads a body.
+    if isinstance(error, HTTPException) and isinstance(error.__cause__, RayplexError):
+        error = error.__cause__
+    if isinstance(error, RequestValidationError):
+        return error_response(path, invalid_fields(error.errors()))
+    if isinstance(error, HTTPException):
+        message = f"{error.detail}: {connection.scope.get('method', 'WebSocket')} {path!r}."
+        return error_response(path, error_for_status(error.status_code)(message), error.status_code)
+    assert isinstance(error, RayplexError)
+    return error_response(path, error)

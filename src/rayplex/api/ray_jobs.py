@@ -1,0 +1,122 @@
+"""Ray's Jobs API, for the stock `ray job` commands, `JobSubmissionClient` and ant-ray's client."""
+
+import asyncio
+import codecs
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from fastapi import APIRouter, Request, Response, WebSocket
+from fastapi.responses import JSONResponse, StreamingResponse
+
+from rayplex import __version__
+from rayplex.api import native
+from rayplex.api.requests import BoundTo, JobSubmission, TheCluster, read_body
+from rayplex.core.jobs import Job
+
+JOBS_API_VERSION = "4"
+
+router = APIRouter()
+router.add_api_route("/api/packages/gcs/{name}", native.find_package, methods=["GET"])
+router.add_api_route("/api/packages/gcs/{name}", native.upload_package, methods=["PUT"])
+
+
+class RaySubmission(JobSubmission):
+    job_id: str | None = None
+    """Ray's other name for `submission_id`."""
+
+
+@router.get("/api/version")
+async def version(the: TheCluster) -> Response:
+    ray = (await the.connection.require()).ray
+    return JSONResponse(
+        {
+            "version": JOBS_API_VERSION,
+            "ray_version": ray.version,
+            "ray_commit": ray.commit,
+            "session_name": ray.session,
+            "rayplex_version": __version__,
+        }
+    )
+
+
+@router.post("/api/jobs/")
+async def submit(the: TheCluster, scope: BoundTo, request: Request) -> Response:
+    submission = await read_body(request, RaySubmission)
+    submission.submission_id = submission.submission_id or submission.job_id
+    job = await the.jobs.submit(submission.request(), request.user, scope)
+    return JSONResponse({"job_id": job.submission_id, "submission_id": job.submission_id})
+
+
+@router.get("/api/jobs/")
+async def list_all(the: TheCluster, scope: BoundTo) -> Response:
+    return JSONResponse([_details(job) for job in await the.jobs.newest(scope, limit=None)])
+
+
+@router.get("/api/jobs/{job_id}")
+async def get(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
+    return JSONResponse(_details(await the.jobs.get(job_id, scope)))
+
+
+@router.post("/api/jobs/{job_id}/stop")
+async def stop(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
+    return JSONResponse({"stopped": await the.jobs.stop(await the.jobs.get(job_id, scope))})
+
+
+@router.delete("/api/jobs/{job_id}")
+async def delete(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
+    await the.jobs.delete(await the.jobs.get(job_id, scope))
+    return JSONResponse({"deleted": True})
+
+
+@router.get("/api/jobs/{job_id}/logs")
+async def logs(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
+    log = the.jobs.log(await the.jobs.get(job_id, scope))
+
+    async def body() -> AsyncIterator[str]:
+        """One JSON object, in pieces, so that a long log is never in memory whole."""
+        yield '{"logs": "'
+        async for text in _decoded(log):
+            yield json.dumps(text)[1:-1]
+        yield '"}'
+
+    return StreamingResponse(body(), media_type="application/json")
+
+
+@router.websocket("/api/jobs/{job_id}/logs/tail")
+async def tail(the: TheCluster, scope: BoundTo, job_id: str, socket: WebSocket) -> None:
+    job = await the.jobs.get(job_id, scope)
+    await socket.accept()
+
+    async def send_log() -> None:
+        async for text in _decoded(the.jobs.log(job, follow=True)):
+            await socket.send_text(text)
+        await socket.close()
+
+    sending = asyncio.create_task(send_log())
+    try:
+        while (await socket.receive())["type"] != "websocket.disconnect":
+            pass
+    finally:
+        sending.cancel()
+        await asyncio.gather(sending, return_exceptions=True)
+
+
+async def _decoded(chunks: AsyncIterator[bytes]) -> AsyncIterator[str]:
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    async for chunk in chunks:
+        if text := decoder.decode(chunk):
+            yield text
+
+
+def _details(job: Job) -> dict[str, Any]:
+    return {
+        **vars(job.request),
+        **vars(job.progress),
+        "type": "SUBMISSION",
+        "job_id": job.ray_job_id,
+        "submission_id": job.submission_id,
+        "virtual_cluster_id": job.virtual_cluster_id,
+        "start_time": job.submitted_ms,
+        "end_time": job.ended_ms,
+    }

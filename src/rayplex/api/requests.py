@@ -1,0 +1,72 @@
+"""What routes take from a request: the cluster that it addresses, and its body."""
+
+from typing import Annotated, Any, TypeVar
+
+from fastapi import Depends
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from starlette.requests import HTTPConnection, Request
+
+from rayplex.api.errors import invalid_fields
+from rayplex.control.cluster import ManagedCluster
+from rayplex.control.plane import ControlPlane
+from rayplex.core.jobs import JobRequest
+from rayplex.core.names import invalid
+
+ReplicaSets = dict[str, StrictInt]
+
+
+async def _plane(connection: HTTPConnection) -> ControlPlane:
+    plane: ControlPlane = connection.app.state.plane
+    return plane
+
+
+async def _cluster(connection: HTTPConnection, workspace: str, cluster: str) -> ManagedCluster:
+    return (await _plane(connection)).cluster(workspace, cluster)
+
+
+async def _scope(connection: HTTPConnection) -> str | None:
+    return connection.path_params.get("scope")
+
+
+Plane = Annotated[ControlPlane, Depends(_plane)]
+TheCluster = Annotated[ManagedCluster, Depends(_cluster)]
+BoundTo = Annotated[str | None, Depends(_scope)]
+"""The virtual cluster of a `/v/` endpoint."""
+
+
+class Body(BaseModel):
+    """A misspelt key is refused, where ignoring it could empty a cluster or misplace a job."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class JobSubmission(Body):
+    entrypoint: str = Field(max_length=100_000)
+    submission_id: str | None = None
+    virtual_cluster_id: str | None = None
+    replica_sets: ReplicaSets | None = None
+    runtime_env: dict[str, Any] | None = None
+    metadata: dict[str, str] | None = None
+    entrypoint_num_cpus: float | None = None
+    entrypoint_num_gpus: float | None = None
+    entrypoint_memory: int | None = None
+    entrypoint_resources: dict[str, float] | None = None
+    entrypoint_label_selector: dict[str, str] | None = None
+
+    def request(self) -> JobRequest:
+        return JobRequest(
+            **{name: value for name in JobSubmission.model_fields if (value := getattr(self, name)) is not None}
+        )
+
+
+_B = TypeVar("_B", bound=Body)
+
+
+async def read_body(request: Request, model: type[_B]) -> _B:
+    """Like Ray's dashboard, this reads JSON whatever the content type says."""
+    try:
+        return model.model_validate_json((await request.body()).decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        raise invalid("the body is not UTF-8.") from error
+    except ValidationError as error:
+        raise invalid_fields(error.errors()) from error

@@ -1,0 +1,1 @@
+"""What runs a cluster's nodes and its agent."""

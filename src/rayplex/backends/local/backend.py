@@ -1,0 +1,139 @@
+"""Starts and ends the processes of a cluster on this machine."""
+
+import asyncio
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from rayplex.backends.contract import AgentAddress
+from rayplex.backends.local.processes import Process, end
+from rayplex.core.clusters import Cluster
+from rayplex.core.errors import UnavailableError
+from rayplex.core.nodes import NodeSpec
+from rayplex.files import secret
+
+START_TIMEOUT_S = 180
+_HEAD, _AGENT, _WORKER = "head", "agent", "worker-"
+_MIN_OBJECT_STORE = 100 * 2**20
+# A job must inherit neither the server's secrets nor the client settings of the shell that started it.
+_NOT_INHERITED = ("RAYPLEX_", "RAY_AUTH_", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "VIRTUAL_CLUSTER_ID")
+
+
+def end_cluster(folder: Path) -> None:
+    """End the cluster whose state is in `folder`. This needs no server."""
+    end(Process.all_in(folder))
+    link = folder / "ray"
+    if link.is_symlink():
+        # Once a reboot has emptied /tmp, the name may be someone else's.
+        if (link / "owner").is_file() and (link / "owner").read_text() == folder.name:
+            shutil.rmtree(link.resolve(), ignore_errors=True)
+        link.unlink()
+
+
+class LocalBackend:
+    def __init__(self, clusters_folder: Path, work_dir: Path) -> None:
+        self._clusters_folder = clusters_folder
+        self._work_dir = work_dir
+        self._lock = asyncio.Lock()
+
+    async def start(self, cluster: Cluster) -> None:
+        folder = self._folder(cluster)
+        head = Process(folder, _HEAD)
+        async with self._lock:
+            if not head.is_running():
+                await asyncio.to_thread(end_cluster, folder)
+                _make_ray_folder(folder)
+                await self._start_node(cluster, head, _HEAD, 0, None)
+        gcs_address = (await _ready(head))["gcs_address"]
+        workers = []
+        for group in cluster.worker_groups:
+            for index in range(group.count):
+                worker = Process(folder, f"{_WORKER}{group.name}-{index}")
+                if not worker.is_running():
+                    await self._start_node(cluster, worker, group.name, group.cpus, gcs_address)
+                workers.append(worker)
+        await self.reach_agent(cluster)
+        for worker in workers:
+            await _ready(worker)
+
+    async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
+        folder = self._folder(cluster)
+        async with self._lock:
+            if not Process(folder, _HEAD).is_running():
+                # Workers would go on for a minute, running jobs that nobody can see or stop. Ray's logs are kept.
+                await asyncio.to_thread(end, Process.all_in(folder))
+            head = Process(folder, _HEAD).info()
+            if head is None:
+                return None
+            agent, token = Process(folder, _AGENT), secret(folder / "agent-token")
+            if not agent.is_running():
+                env = {**_environment(folder), "RAYPLEX_AGENT_TOKEN": token}
+                await asyncio.to_thread(agent.start, "rayplex.agent", [head["gcs_address"]], env)
+            return AgentAddress((await _ready(agent))["address"], token)
+
+    def running_workers(self, cluster: Cluster) -> set[str]:
+        workers = (each for each in Process.all_in(self._folder(cluster)) if each.name.startswith(_WORKER))
+        return {info["node_id"] for worker in workers if (info := worker.info())}
+
+    async def stop(self, cluster: Cluster) -> None:
+        async with self._lock:
+            await asyncio.to_thread(end_cluster, self._folder(cluster))
+
+    def _folder(self, cluster: Cluster) -> Path:
+        folder = self._clusters_folder / cluster.uid
+        folder.mkdir(exist_ok=True)
+        return folder
+
+    async def _start_node(
+        self, cluster: Cluster, process: Process, node_type: str, cpus: int, gcs_address: str | None
+    ) -> None:
+        folder = self._folder(cluster)
+        # The nodes share this machine, so each gets a share of its memory, split as Ray splits a whole machine's.
+        share = psutil.virtual_memory().total // (cluster.desired_workers + 1)
+        spec = NodeSpec(
+            node_type,
+            cpus,
+            memory=share * 7 // 10,
+            object_store_memory=max(share * 3 // 10, _MIN_OBJECT_STORE),
+            folder=tempfile.mkdtemp(prefix="", dir=(folder / "ray").resolve()),
+            work_dir=str(self._work_dir if self._work_dir.is_dir() else folder / "ray"),
+            gcs_address=gcs_address,
+        )
+        await asyncio.to_thread(process.start, "rayplex.agent.node", [json.dumps(asdict(spec))], _environment(folder))
+
+
+def _make_ray_folder(folder: Path) -> None:
+    """Ray's sockets need a shorter path than a home may have, so the home only links to their folder."""
+    ray_folder = Path(tempfile.mkdtemp(prefix="rpx", dir="/tmp"))
+    (ray_folder / "owner").write_text(folder.name)
+    (folder / "ray").symlink_to(ray_folder)
+
+
+def _environment(folder: Path) -> dict[str, str]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    return {
+        **env,
+        # So that a job's `python` is the one that has Ray, even if its environment was never activated.
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{env.get('PATH', os.defpath)}",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secret(folder / "ray-token"),
+    }
+
+
+async def _ready(process: Process) -> Any:
+    deadline = time.monotonic() + START_TIMEOUT_S
+    while (info := process.info()) is None:
+        if not process.is_running():
+            raise UnavailableError(f"The {process.name} could not start: {process.last_words()} (see {process.log})")
+        if time.monotonic() > deadline:
+            raise UnavailableError(f"The {process.name} did not start in {START_TIMEOUT_S} s (see {process.log})")
+        await asyncio.sleep(0.02)
+    return info

@@ -1,0 +1,121 @@
+"""What all commands share: one-line errors, and the options that choose a cluster."""
+
+import functools
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import IO, Any
+
+import click
+
+from rayplex.client import Client, RayplexError
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Failure(click.ClickException):
+    """Shown as it is, with no "Error:" before it."""
+
+    def show(self, file: IO[Any] | None = None) -> None:
+        click.echo(self.message, file, err=True)
+
+
+class _BadUsage(click.ClickException):
+    exit_code = 2
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        raise _BadUsage(" ".join(error.format_message().split())) from error
+    except BrokenPipeError:
+        raise
+    except (RayplexError, OSError) as error:
+        raise click.ClickException(str(error)) from error
+
+
+class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_line_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_errors():
+            return super().invoke(ctx)
+
+
+class Group(click.Group):
+    command_class = Command
+
+
+class JsonObject(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    name = "json"
+
+    def __init__(self, example: str) -> None:
+        self._example = example
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> dict[str, Any]:
+        try:
+            parsed = json.loads(value.lstrip("\ufeff"), object_pairs_hook=_without_repeats)
+        except (ValueError, RecursionError) as error:
+            self.fail(f"not valid JSON ({error}). Write it like '{self._example}'.", param, ctx)
+        if not isinstance(parsed, dict):
+            self.fail(f"not a JSON object. Write it like '{self._example}'.", param, ctx)
+        return parsed
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise ValueError(f"{key!r} is given twice")
+        found[key] = value
+    return found
+
+
+REPLICA_SETS = JsonObject('{"a": 2, "b": 1}')
+
+
+def stack(*decorators: Decorator) -> Decorator:
+    return lambda function: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
+
+
+cluster_options = stack(
+    click.option("--workspace", help="Default: default."), click.option("--cluster", help="Default: default.")
+)
+
+
+def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that choose a cluster, and pass the command a `Client` for it."""
+
+    @stack(
+        click.option(
+            "--address", help="The cluster endpoint or server. Default: RAY_ADDRESS, or this machine's server."
+        ),
+        cluster_options,
+        click.option(
+            "--timeout",
+            type=click.FloatRange(0, 86400, min_open=True),
+            default=30,
+            help="Seconds to wait for the server.",
+        ),
+        click.option("--headers", type=JsonObject('{"Name": "value"}'), help="More HTTP headers, as JSON."),
+        click.option("--verify", default="true", help="Check the TLS certificate: true, false or a CA file."),
+    )
+    @functools.wraps(command)
+    def run(
+        address: str | None,
+        workspace: str | None,
+        cluster: str | None,
+        timeout: float,
+        headers: dict[str, str] | None,
+        verify: str,
+        **options: Any,
+    ) -> Any:
+        check: bool | str = {"true": True, "false": False}.get(verify.lower(), verify)
+        client = Client(address, workspace=workspace, cluster=cluster, timeout=timeout, headers=headers, verify=check)
+        return command(client, **options)
+
+    return run

@@ -1,0 +1,186 @@
+"""`rayplex up`, `down`, `status`, `env` and `server`: the commands that act on this machine's home."""
+
+import contextlib
+import shlex
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rayplex.cli.base import Command, cluster_options
+from rayplex.cli.output import echo_data, format_option, table
+from rayplex.client import Client, Cluster, NotFoundError, RayplexError, UnavailableError, WorkerGroup
+from rayplex.client.address import home_address
+from rayplex.core.clusters import check_groups
+from rayplex.home import Home
+
+DEFAULT_NODES = {"a": 2, "b": 2}
+DEFAULT_NODE_CPUS = 2
+
+port_option = click.option("--port", type=click.IntRange(0, 65535), help="Default: the last one used, or any free one.")
+
+
+def _home_client(home: Home, workspace: str | None = None, cluster: str | None = None) -> Client:
+    """Whatever the environment points at, these commands mean this home."""
+    return Client(home_address(home).server, home.token.read_text().strip(), workspace=workspace, cluster=cluster)
+
+
+def _parse_nodes(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, int] | None:
+    if text is None:
+        return None
+    nodes: dict[str, int] = {}
+    for part in filter(str.strip, text.split(",")):
+        name, _, count = map(str.strip, part.rpartition("="))
+        if not (name and count.isdecimal() and len(count) < 10):
+            raise click.BadParameter(f"{part.strip()!r} is not TYPE=COUNT with a whole count of 0 or more, like a=2.")
+        if name in nodes:
+            raise click.BadParameter(f"the node type {name} is named twice.")
+        nodes[name] = int(count)
+    if not nodes:
+        raise click.BadParameter("name at least one node type, like a=2.")
+    return nodes
+
+
+def _shape(nodes: dict[str, int] | None, node_cpus: int | None, stored: list[WorkerGroup]) -> list[WorkerGroup]:
+    """What is not given stays as it was."""
+    cpus = node_cpus or (stored[0].cpus if stored else DEFAULT_NODE_CPUS)
+    counts = nodes or {group.name: group.count for group in stored} or DEFAULT_NODES
+    return [WorkerGroup(name, count, cpus) for name, count in counts.items()]
+
+
+@click.command(cls=Command)
+@click.option("--nodes", callback=_parse_nodes, help="Worker nodes by type. Default: as last time, or a=2,b=2.")
+@click.option("--node-cpus", type=click.IntRange(1), help="CPUs of each worker. Default: as last time, or 2.")
+@port_option
+def up(nodes: dict[str, int] | None, node_cpus: int | None, port: int | None) -> None:
+    """Start the server and a local Ray cluster in the background.
+
+    Run again, it revives what has died, adopts what has not, and adds any further nodes.
+    """
+    from rayplex import daemon
+
+    check_groups(_shape(nodes, node_cpus, []), running=())
+    home, began = Home.current(), time.monotonic()
+    click.echo("Starting the server.", err=True)
+    daemon.start_server(home, port)
+    try:
+        client = _home_client(home)
+        try:
+            stored = client.get_cluster().worker_groups
+        except NotFoundError:
+            stored = []
+        cluster = _show_progress(client, client.start_cluster(_shape(nodes, node_cpus, stored)))
+    except UnavailableError:
+        time.sleep(0.5)
+        if home.server_is_running():
+            raise
+        raise daemon.why_server_ended(home) from None
+    if cluster.status != "READY":
+        raise UnavailableError(f"The cluster is {cluster.status}. {cluster.message or ''}")
+    types = ", ".join(f"{group.count} of type {group.name}" for group in cluster.worker_groups)
+    click.echo(f"READY in {time.monotonic() - began:.1f} s at {client.address.server}, with workers: {types}.")
+    click.echo('To point `ray` commands at it: eval "$(rayplex env)"')
+
+
+def _show_progress(client: Client, cluster: Cluster) -> Cluster:
+    shown = None
+    while cluster.status == "STARTING":
+        line = f"{cluster.message} Ready {cluster.ready_workers} / Desired {cluster.desired_workers}"
+        if line != shown:
+            click.echo(shown := line, err=True)
+        time.sleep(0.05)
+        cluster = client.get_cluster()
+    return cluster
+
+
+@click.command(cls=Command)
+def down() -> None:
+    """Stop the server, the cluster and its jobs. Virtual clusters, job records and logs are kept."""
+    from rayplex import daemon
+
+    home = Home.current()
+    # The server stops jobs gently and saves their logs. If it cannot, their processes still have to end.
+    with contextlib.suppress(RayplexError):
+        for cluster in _home_client(home).server_status().clusters:
+            _home_client(home, cluster.workspace, cluster.name).stop_cluster()
+    daemon.stop_everything(home)
+    click.echo("Rayplex is down.")
+
+
+@click.command(cls=Command)
+@format_option
+def status(output_format: str) -> None:
+    """Show the server's address and health. Exits with 0 only if every cluster is READY."""
+    home = Home.current()
+    report: dict[str, Any] = {
+        "health": "down",
+        "address": None,
+        "server_pid": None,
+        "home": str(home.path),
+        "clusters": [],
+    }
+    problem = None
+    try:
+        client = _home_client(home)
+        found = client.server_status()
+        problems = [f"The cluster {each.name} is {each.status}." for each in found.clusters if each.status != "READY"]
+        problem = next(iter(problems), None)
+        short = any(each.ready_workers < each.desired_workers for each in found.clusters)
+        health = "unhealthy" if problem else "degraded" if short else "healthy"
+        report.update(asdict(found), address=client.address.server, health=health)
+    except UnavailableError as error:
+        problem = str(error)
+    if output_format in ("json", "yaml"):
+        echo_data(report, output_format)
+    elif report["address"]:
+        click.echo(f"Server: {report['address']} (pid {report['server_pid']}), {report['health']}\nHome: {home.path}")
+        columns = ("workspace", "name", "status", "ready_workers", "desired_workers", "ray_version", "message")
+        if rows := [{column: each[column] for column in columns} for each in report["clusters"]]:
+            click.echo(f"\n{table(rows)}")
+    if problem:
+        raise UnavailableError(problem)
+
+
+@click.command(cls=Command)
+@click.option("--virtual-cluster-id", help="Bind RAY_ADDRESS to this virtual cluster.")
+@cluster_options
+@format_option
+def env(virtual_cluster_id: str | None, workspace: str | None, cluster: str | None, output_format: str) -> None:
+    """Print the variables that point Rayplex's and Ray's clients at this server: eval "$(rayplex env)"."""
+    home = Home.current()
+    client = _home_client(home, workspace, cluster)
+    # A misspelt name fails here, and not later in every command of that shell.
+    if virtual_cluster_id is None:
+        client.get_cluster()
+    else:
+        client.get_virtual_cluster(virtual_cluster_id)
+    token = home.token.read_text().strip()
+    variables = {
+        "RAYPLEX_ADDRESS": client.address.server,
+        "RAYPLEX_TOKEN": token,
+        "RAY_ADDRESS": client.address._replace(virtual_cluster_id=virtual_cluster_id).endpoint,
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": token,
+    }
+    if output_format in ("json", "yaml"):
+        echo_data(variables, output_format)
+    else:
+        click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
+
+
+@click.command(cls=Command)
+@port_option
+@click.option(
+    "--work-dir",
+    type=click.Path(resolve_path=True, path_type=Path),
+    default=".",
+    help="Where jobs without a working_dir run. Default: here.",
+)
+def server(port: int | None, work_dir: Path) -> None:
+    """Run the server in the foreground. Clusters and jobs go on running when it ends."""
+    from rayplex import daemon, server
+
+    daemon.require_server_extra()
+    server.run(Home.current(), port, work_dir)

@@ -1,0 +1,57 @@
+"""Tables, JSON and YAML."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import click
+
+Row = Mapping[str, Any]
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["default", "table", "json", "yaml"], case_sensitive=False),
+    default="default",
+    help="How to print the result.",
+)
+
+
+def echo_data(data: object, output_format: str) -> None:
+    """As JSON if that is the format, and otherwise as YAML."""
+    if output_format == "json":
+        click.echo(json.dumps(data, indent=2))
+        return
+    import yaml
+
+    click.echo(yaml.safe_dump(data, indent=4, explicit_start=True, sort_keys=False, allow_unicode=True), nl=False)
+
+
+def table(rows: Sequence[Row], numbered: bool = False) -> str:
+    """A mapping in a cell takes one line for each key."""
+    cells = [[[name.upper()] for name in rows[0]], *([_lines(value) for value in row.values()] for row in rows)]
+    if numbered:
+        cells = [
+            [[label], *row] for label, row in zip(["", *(f"{n:>2}" for n in range(len(rows)))], cells, strict=True)
+        ]
+    widths = [max(len(line) for cell in column for line in cell) for column in zip(*cells, strict=True)]
+    return "\n".join(
+        "  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip()
+        for row in cells
+        for line in zip_longest(*row, fillvalue="")
+    )
+
+
+def _lines(value: object) -> list[str]:
+    if not isinstance(value, Mapping):
+        text = "" if value is None else str(value)
+        # A user's text must not move the cursor or break the row.
+        return [text if text.isprintable() else repr(text)[1:-1]]
+    lines = []
+    for key, item in value.items():
+        nested = _lines(item)
+        lines += (
+            [f"{key}:", *(f"  {line}" for line in nested)] if isinstance(item, Mapping) else [f"{key}: {nested[0]}"]
+        )
+    return lines or ["{}"]

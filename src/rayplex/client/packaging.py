@@ -1,0 +1,120 @@
+"""Turns the local folders and files in a runtime environment into uploaded packages."""
+
+import hashlib
+import os
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+from pathspec import GitIgnoreSpec
+
+from rayplex.core.errors import InvalidError, TooLargeError
+from rayplex.core.runtime_envs import MAX_PACKAGE_BYTES, UPLOADED
+
+ALWAYS_EXCLUDED = (".git", ".venv", "venv", "__pycache__")
+_IGNORE_FILES = (".gitignore", ".rayignore")
+_ARCHIVES = (".zip", ".tar.gz", ".tgz", ".tar.xz")
+
+Upload = Callable[[str, IO[bytes]], None]
+_Rules = Sequence[tuple[Path, GitIgnoreSpec]]
+
+
+def upload_local_paths(
+    runtime_env: Mapping[str, Any], needs_upload: Callable[[str], bool], upload: Upload
+) -> dict[str, Any]:
+    """The runtime environment with each local path replaced by its package's URI."""
+    portable = dict(runtime_env)
+    excludes = portable.pop("excludes", None) or []
+    if not isinstance(excludes, list) or not all(isinstance(pattern, str) for pattern in excludes):
+        raise InvalidError("The runtime_env's excludes must be a list of patterns.")
+
+    def package(field: str, location: object, keep_folder_name: bool) -> object:
+        if not isinstance(location, str | os.PathLike) or "://" in str(location):
+            return location
+        path = Path(location).expanduser().resolve()
+        if path.is_dir() or (keep_folder_name and path.suffix == ".py" and path.is_file()):
+            root = path.parent if keep_folder_name else path
+            rules = [(path, GitIgnoreSpec.from_lines([*ALWAYS_EXCLUDED, *excludes]))]
+            entries = list(_walk(path, rules)) if path.is_dir() else [path]
+            name = f"_ray_pkg_{_digest(entries, root)}.zip"
+            if needs_upload(name):
+                with tempfile.TemporaryFile() as archive:
+                    _zip(entries, root, archive, location)
+                    upload(name, archive)
+        elif path.is_file() and path.name.lower().endswith((*_ARCHIVES, ".whl")):
+            _check_size(path.stat().st_size, location)
+            extension = next((each for each in _ARCHIVES if path.name.lower().endswith(each)), None)
+            name = f"_ray_pkg_{_digest([path], path.parent)}{extension}" if extension else path.name
+            if needs_upload(name):
+                with path.open("rb") as archive:
+                    upload(name, archive)
+        else:
+            raise InvalidError(
+                f"The {field} {location} {'is not a folder or an archive' if path.exists() else 'does not exist'}."
+            )
+        return UPLOADED + name
+
+    if portable.get("working_dir"):
+        portable["working_dir"] = package("working_dir", portable["working_dir"], keep_folder_name=False)
+    if isinstance(portable.get("py_modules"), list):
+        portable["py_modules"] = [package("module", each, keep_folder_name=True) for each in portable["py_modules"]]
+    for installer in ("pip", "uv"):
+        if isinstance(portable.get(installer), str | os.PathLike):
+            portable[installer] = _requirements(Path(portable[installer]))
+    return portable
+
+
+def _requirements(path: Path) -> list[str]:
+    return [
+        line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if line.strip()
+    ]
+
+
+def _walk(folder: Path, rules: _Rules) -> Iterator[Path]:
+    """Files, and folders that are empty, in a fixed order."""
+    for name in _IGNORE_FILES:
+        if (folder / name).is_file():
+            lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+            rules = [*rules, (folder, GitIgnoreSpec.from_lines(lines))]
+    entries = sorted(folder.iterdir())
+    if not entries:
+        yield folder
+    for entry in entries:
+        slash = "/" if entry.is_dir() else ""
+        if any(spec.match_file(f"{entry.relative_to(base)}{slash}") for base, spec in rules):
+            continue
+        if entry.is_file():
+            yield entry
+        elif slash and not any(entry.samefile(above) for above in entry.parents):
+            yield from _walk(entry, rules)
+
+
+def _digest(entries: Sequence[Path], root: Path) -> str:
+    digest = hashlib.sha256()
+    for entry in entries:
+        stat = entry.stat()
+        digest.update(repr((entry.relative_to(root).as_posix(), stat.st_mode, stat.st_size)).encode())
+        if entry.is_file():
+            with entry.open("rb") as file:
+                while chunk := file.read(2**20):
+                    digest.update(chunk)
+    return digest.hexdigest()[:40]
+
+
+def _zip(entries: Sequence[Path], root: Path, target: IO[bytes], location: object) -> None:
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False) as archive:
+        for entry in entries:
+            if entry != root:
+                archive.write(entry, entry.relative_to(root))
+                _check_size(target.tell(), location)
+    target.seek(0)
+
+
+def _check_size(size: int, location: object) -> None:
+    if size > MAX_PACKAGE_BYTES:
+        raise TooLargeError(
+            f"The package of {location} is larger than {MAX_PACKAGE_BYTES // 2**20} MiB. "
+            "Leave large files out with .gitignore, .rayignore or the runtime_env's excludes."
+        )

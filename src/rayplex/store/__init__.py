@@ -1,0 +1,1 @@
+"""Everything durable: the database, uploaded packages and job logs."""

@@ -1,0 +1,33 @@
+"""Clusters and their worker groups."""
+
+from dataclasses import asdict
+
+from sqlalchemy import Connection, delete, insert, select, update
+
+from rayplex.core.clusters import Cluster, WorkerGroup
+from rayplex.core.tree import VirtualCluster
+from rayplex.store import trees
+from rayplex.store.schema import cluster, worker_group
+
+
+def load_all(connection: Connection) -> list[Cluster]:
+    groups: dict[str, list[WorkerGroup]] = {}
+    for row in connection.execute(select(worker_group).order_by(worker_group.c.name)).mappings():
+        groups.setdefault(row["cluster_uid"], []).append(WorkerGroup(row["name"], row["count"], row["cpus"]))
+    return [
+        Cluster(row.uid, row.workspace, row.name, tuple(groups.get(row.uid, ())), row.suspended)
+        for row in connection.execute(select(cluster))
+    ]
+
+
+def add(connection: Connection, new: Cluster, primary: VirtualCluster) -> None:
+    connection.execute(insert(cluster).values(uid=new.uid, workspace=new.workspace, name=new.name, suspended=True))
+    save(connection, new)
+    trees.put_cluster(connection, new.uid, primary)
+
+
+def save(connection: Connection, changed: Cluster) -> None:
+    connection.execute(update(cluster).where(cluster.c.uid == changed.uid).values(suspended=changed.suspended))
+    connection.execute(delete(worker_group).where(worker_group.c.cluster_uid == changed.uid))
+    for group in changed.worker_groups:
+        connection.execute(insert(worker_group).values(cluster_uid=changed.uid, **asdict(group)))

@@ -1,0 +1,8 @@
+"""Alembic's entry point. `store.database` hands it an open transaction."""
+
+from alembic import context
+
+from rayplex.store.schema import metadata
+
+context.configure(connection=context.config.attributes["connection"], target_metadata=metadata)
+context.run_migrations()

@@ -1,0 +1,158 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "server",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("epoch", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_server")),
+    )
+    op.create_table(
+        "user", sa.Column("name", sa.String(), nullable=False), sa.PrimaryKeyConstraint("name", name=op.f("pk_user"))
+    )
+    op.create_table(
+        "workspace",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("backend", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_workspace")),
+    )
+    op.create_table(
+        "cluster",
+        sa.Column("uid", sa.String(), nullable=False),
+        sa.Column("workspace", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("suspended", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_cluster_workspace")),
+        sa.PrimaryKeyConstraint("uid", name=op.f("pk_cluster")),
+        sa.UniqueConstraint("workspace", "name", name=op.f("uq_cluster_workspace_name")),
+    )
+    op.create_table(
+        "package",
+        sa.Column("workspace", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_package_workspace")),
+        sa.PrimaryKeyConstraint("workspace", "name", name=op.f("pk_package")),
+    )
+    op.create_table(
+        "token",
+        sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("user_name", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_token_user_name")),
+        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_token")),
+    )
+    op.create_table(
+        "holding",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("node_id", sa.String(), nullable=False),
+        sa.Column("node_type", sa.String(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=False),
+        sa.Column("cause", sa.String(), nullable=False),
+        sa.Column("from_ms", sa.BigInteger(), nullable=False),
+        sa.Column("until_ms", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_holding_cluster_uid")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_holding")),
+    )
+    op.create_index(
+        op.f("ix_holding_cluster_uid_node_id_until_ms"), "holding", ["cluster_uid", "node_id", "until_ms"], unique=False
+    )
+    op.create_table(
+        "job",
+        sa.Column("uid", sa.String(), nullable=False),
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("submission_id", sa.String(), nullable=False),
+        sa.Column("user_name", sa.String(), nullable=False),
+        sa.Column("submitted_to", sa.String(), nullable=False),
+        sa.Column("virtual_cluster_id", sa.String(), nullable=False),
+        sa.Column("request", sa.JSON(), nullable=False),
+        sa.Column("packages", sa.JSON(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("stop_cause", sa.String(), nullable=True),
+        sa.Column("submitted_ms", sa.BigInteger(), nullable=False),
+        sa.Column("ended_ms", sa.BigInteger(), nullable=True),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_job_cluster_uid")),
+        sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_job_user_name")),
+        sa.PrimaryKeyConstraint("uid", name=op.f("pk_job")),
+        sa.UniqueConstraint("cluster_uid", "submission_id", name=op.f("uq_job_cluster_uid_submission_id")),
+    )
+    op.create_index(op.f("ix_job_cluster_uid_status"), "job", ["cluster_uid", "status"], unique=False)
+    op.create_index(op.f("ix_job_cluster_uid_submitted_ms"), "job", ["cluster_uid", "submitted_ms"], unique=False)
+    op.create_table(
+        "virtual_cluster",
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("parent_id", sa.String(), nullable=True),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("divisible", sa.Boolean(), nullable=False),
+        sa.Column("tag", sa.Integer(), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["cluster_uid", "parent_id"],
+            ["virtual_cluster.cluster_uid", "virtual_cluster.id"],
+            name=op.f("fk_virtual_cluster_cluster_uid_parent_id"),
+        ),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_virtual_cluster_cluster_uid")),
+        sa.PrimaryKeyConstraint("cluster_uid", "id", name=op.f("pk_virtual_cluster")),
+        sa.UniqueConstraint("cluster_uid", "tag", name=op.f("uq_virtual_cluster_cluster_uid_tag")),
+    )
+    op.create_index(
+        op.f("ix_virtual_cluster_cluster_uid_parent_id"), "virtual_cluster", ["cluster_uid", "parent_id"], unique=False
+    )
+    op.create_table(
+        "worker_group",
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("cpus", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_worker_group_cluster_uid")),
+        sa.PrimaryKeyConstraint("cluster_uid", "name", name=op.f("pk_worker_group")),
+    )
+    op.create_table(
+        "attempt",
+        sa.Column("job_uid", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("ray_submission_id", sa.String(), nullable=False),
+        sa.Column("ray_session", sa.String(), nullable=False),
+        sa.Column("ray_job_id", sa.String(), nullable=True),
+        sa.Column("progress", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["job_uid"], ["job.uid"], name=op.f("fk_attempt_job_uid"), ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("job_uid", "number", name=op.f("pk_attempt")),
+        sa.UniqueConstraint("ray_submission_id", name=op.f("uq_attempt_ray_submission_id")),
+    )
+    op.create_index(op.f("ix_attempt_ray_job_id"), "attempt", ["ray_job_id"], unique=False)
+    op.create_table(
+        "idempotency_key",
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("user_name", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("job_uid", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_idempotency_key_cluster_uid")),
+        sa.ForeignKeyConstraint(["job_uid"], ["job.uid"], name=op.f("fk_idempotency_key_job_uid"), ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_idempotency_key_user_name")),
+        sa.PrimaryKeyConstraint("cluster_uid", "user_name", "key", name=op.f("pk_idempotency_key")),
+    )
+    op.create_index(op.f("ix_idempotency_key_job_uid"), "idempotency_key", ["job_uid"], unique=False)
+    op.create_table(
+        "node",
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("type", sa.String(), nullable=False),
+        sa.Column("hostname", sa.String(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=False),
+        sa.Column("alive", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["cluster_uid", "holder"],
+            ["virtual_cluster.cluster_uid", "virtual_cluster.id"],
+            name=op.f("fk_node_cluster_uid_holder"),
+        ),
+        sa.PrimaryKeyConstraint("cluster_uid", "id", name=op.f("pk_node")),
+    )
+    op.create_index(op.f("ix_node_cluster_uid_holder"), "node", ["cluster_uid", "holder"], unique=False)
