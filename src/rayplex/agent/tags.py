@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from rayplex.agent.private.cluster import SYNC_DELAY_S, RayCluster, RayNode
 from rayplex.core.errors import UnavailableError
-from rayplex.core.resources import Resources, fits
+from rayplex.core.resources import Resources, Shape
 from rayplex.runtime.membership import tag_name, tags_in
 
 FULL = 1000.0
@@ -43,6 +43,10 @@ class Tags:
     def members(self, tag: int) -> set[str]:
         return {node_id for node_id, totals in self.totals.items() if tag_name(tag) in totals}
 
+    def fitting(self, shape: Shape, node_ids: Iterable[str]) -> set[str]:
+        known = (each for each in node_ids if each in self.totals)
+        return {each for each in known if shape.fits(self.totals[each], self.nodes[each].labels)}
+
     async def refresh(self, node_ids: Iterable[str]) -> None:
         async with self._lock:
             await asyncio.gather(*(self._try_resize(node_id, {}) for node_id in node_ids))
@@ -72,10 +76,11 @@ class Tags:
 
     async def _asked_for(self, tag: int) -> bool:
         groups, actors = await asyncio.gather(self._ray.waiting_groups(), self._ray.unplaced_actors())
-        return any(tag_name(tag) in shape for shape in (*actors, *(each for group in groups for each in group.bundles)))
+        bundles = (bundle.resources for group in groups for bundle in group.bundles)
+        return any(tag_name(tag) in resources for resources in (*actors, *bundles))
 
-    async def _release_some(self, wanted: Wanted, waiting_bundles: Collection[Resources]) -> list[str]:
-        bundles = [bundle for bundle in waiting_bundles if tag_name(wanted.tag) in bundle]
+    async def _release_some(self, wanted: Wanted, waiting_bundles: Collection[Shape]) -> list[str]:
+        bundles = [bundle for bundle in waiting_bundles if tag_name(wanted.tag) in bundle.resources]
         released: list[str] = []
         untried = list(wanted.candidates)
         while untried and len(released) < wanted.count:
@@ -88,8 +93,8 @@ class Tags:
             released += [node_id for node_id, gone in zip(wave, idle, strict=True) if gone]
         return released
 
-    def _is_last_to_fit(self, node_id: str, bundles: Iterable[Resources], members: set[str]) -> bool:
-        return any({each for each in members if fits(bundle, self.totals[each])} == {node_id} for bundle in bundles)
+    def _is_last_to_fit(self, node_id: str, bundles: Iterable[Shape], members: set[str]) -> bool:
+        return any(self.fitting(bundle, members) == {node_id} for bundle in bundles)
 
     async def _release_if_idle(self, node_id: str, tag: int) -> bool:
         with contextlib.suppress(UnavailableError):

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Mapping
 from rayplex.agent.private.cluster import RayCluster, RayNode
 from rayplex.agent.tags import Tags, sole_tag
 from rayplex.core.errors import UnavailableError
-from rayplex.core.resources import NodeReport, Resources, fits
+from rayplex.core.resources import NodeReport, Resources
 from rayplex.runtime.membership import SLIVER, tag_name, tags_in, without_tags
 from rayplex.signals import Signal
 
@@ -98,9 +98,9 @@ class Watch:
         self._woken = {group.id: self._woken[group.id] for group in waiting if group.id in self._woken}
         wake = False
         for group in waiting:
-            tags = {tag for bundle in group.bundles for tag in tags_in(bundle)}
+            tags = {tag for bundle in group.bundles for tag in tags_in(bundle.resources)}
             members = {node_id for node_id, resources in totals.items() if tags & tags_in(resources)}
-            placeable = all(any(fits(bundle, totals[node_id]) for node_id in members) for bundle in group.bundles)
+            placeable = all(self._tags.fitting(bundle, members) for bundle in group.bundles)
             if placeable and self._woken.get(group.id) != members and await self._ray.is_parked(group.id):
                 self._woken[group.id] = members
                 wake = True

@@ -27,6 +27,28 @@ def fits(request: Resources, capacity: Resources) -> bool:
     return all(amount <= capacity.get(name, 0) for name, amount in request.items())
 
 
+@dataclass(frozen=True)
+class LabelRule:
+    key: str
+    values: tuple[str, ...]
+    negated: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.key} {'not ' if self.negated else ''}in ({', '.join(self.values)})"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What one task, actor or bundle needs of a node."""
+
+    resources: Resources
+    label_rules: tuple[LabelRule, ...] = ()
+
+    def fits(self, capacity: Resources, labels: Mapping[str, str]) -> bool:
+        allowed = all((labels.get(rule.key) in rule.values) != rule.negated for rule in self.label_rules)
+        return allowed and fits(self.resources, capacity)
+
+
 def describe_usage(nodes: Iterable[NodeReport]) -> dict[str, str]:
     """Each resource as `used / total`."""
     total: dict[str, float] = {}

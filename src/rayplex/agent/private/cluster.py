@@ -10,7 +10,7 @@ import grpc
 import ray
 from ray._private.gcs_utils import create_gcs_channel
 from ray._raylet import GcsClient
-from ray.core.generated import autoscaler_pb2, gcs_pb2, node_manager_pb2, reporter_pb2
+from ray.core.generated import autoscaler_pb2, common_pb2, gcs_pb2, node_manager_pb2, reporter_pb2
 from ray.core.generated import gcs_service_pb2 as gcs
 from ray.core.generated import gcs_service_pb2_grpc as services
 from ray.core.generated.autoscaler_pb2_grpc import AutoscalerStateServiceStub
@@ -18,7 +18,7 @@ from ray.core.generated.node_manager_pb2_grpc import NodeManagerServiceStub
 from ray.core.generated.reporter_pb2_grpc import LogServiceStub
 
 from rayplex.core.errors import UnavailableError
-from rayplex.core.resources import Resources
+from rayplex.core.resources import LabelRule, Resources, Shape
 
 VERSION: str = ray.__version__
 COMMIT: str = ray.__commit__
@@ -38,6 +38,7 @@ class RayNode:
     hostname: str
     alive: bool
     is_head: bool
+    labels: dict[str, str]
     raylet_address: str
     log_address: str
 
@@ -52,7 +53,16 @@ class Load:
 @dataclass(frozen=True)
 class WaitingGroup:
     id: str
-    bundles: list[Resources]
+    bundles: list[Shape]
+
+
+def _shape(request: Any) -> Shape:
+    rules = (
+        LabelRule(rule.label_key, tuple(rule.label_values), rule.operator == common_pb2.LABEL_OPERATOR_NOT_IN)
+        for selector in request.label_selectors[:1]
+        for rule in selector.label_constraints
+    )
+    return Shape(dict(request.resources_bundle), tuple(rules))
 
 
 class RayCluster:
@@ -104,6 +114,7 @@ class RayCluster:
                 node.node_manager_hostname,
                 node.state == gcs_pb2.GcsNodeInfo.ALIVE,
                 node.is_head_node,
+                dict(node.labels),
                 f"{node.node_manager_address}:{node.node_manager_port}",
                 f"{node.node_manager_address}:{node.metrics_agent_port}",
             )
@@ -144,7 +155,7 @@ class RayCluster:
         request = autoscaler_pb2.GetClusterResourceStateRequest()
         state = (await self._call(self._autoscaler.GetClusterResourceState, request)).cluster_resource_state
         return [
-            WaitingGroup(gang.details.partition(":")[0], [dict(bundle.resources_bundle) for bundle in gang.requests])
+            WaitingGroup(gang.details.partition(":")[0], list(map(_shape, gang.bundle_selectors[0].resource_requests)))
             for gang in state.pending_gang_resource_requests
         ]
 

@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import settings
+
+from tests.support.deployment import Deployment
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    deployment = Deployment(tmp_path_factory.mktemp("shared"))
+    try:
+        deployment.up("--nodes", "a=2,b=2", "--node-cpus", 2)
+        yield deployment
+    finally:
+        deployment.rayplex("down")
+
+
+@pytest.fixture
+def plex(shared):
+    """The one cluster that tests share: two nodes each of types a and b, with two CPUs each, all in the primary."""
+    yield shared
+    shared.reset()
+
+
+@pytest.fixture
+def new_home(tmp_path):
+    """Makes homes of a test's own, which are taken down after it."""
+    made = []
+
+    def make(**options):
+        folder = tmp_path / str(len(made))
+        folder.mkdir()
+        made.append(Deployment(folder, **options))
+        return made[-1]
+
+    yield make
+    for deployment in made:
+        deployment.rayplex("down")

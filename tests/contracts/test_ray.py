@@ -1,0 +1,103 @@
+"""The facts about Ray that we rely on. After an upgrade of Ray, a failure here names what has to be mended."""
+
+import ast
+import inspect
+from pathlib import Path
+
+import pytest
+import ray
+
+from rayplex.runtime import environment
+from rayplex.runtime.private import submission
+from tests.support.probe import Resident, until
+
+
+def arguments_of(method, module):
+    """What Ray's own code passes to a method of the core worker: source text by position, and keyword names."""
+    calls = (node for node in ast.walk(ast.parse(inspect.getsource(module))) if isinstance(node, ast.Call))
+    (call,) = (each for each in calls if ast.unparse(each.func) == f"worker.core_worker.{method}")
+    return [ast.unparse(argument) for argument in call.args], {keyword.arg for keyword in call.keywords}
+
+
+def test_the_fence_finds_each_argument_where_it_looks():
+    positional, keywords = arguments_of("submit_task", ray.remote_function)
+    assert not keywords
+    assert positional[submission.TASK_RESOURCES] == "resources"
+    assert positional[submission.TASK_STRATEGY] == "scheduling_strategy"
+    assert positional[submission.TASK_RUNTIME_ENV] == "serialized_runtime_env_info or '{}'"
+
+    positional, keywords = arguments_of("create_actor", ray.actor)
+    assert positional[submission.ACTOR_RESOURCES] == "resources"
+    assert positional[submission.ACTOR_PLACEMENT_RESOURCES] == "actor_placement_resources"
+    assert {"scheduling_strategy", "serialized_runtime_env_info"} <= keywords
+
+    positional, keywords = arguments_of("create_placement_group", inspect.getmodule(ray.util.placement_group))
+    assert (positional[:2], keywords) == (["name", "bundles"], set())
+
+
+@pytest.mark.parametrize(
+    ("method", "callers"),
+    [
+        ("submit_task", {"remote_function.py"}),
+        ("create_actor", {"actor.py"}),
+        ("create_placement_group", {"util/placement_group.py"}),
+    ],
+)
+def test_ray_creates_work_nowhere_else(method, callers):
+    root = Path(ray.__file__).parent
+    found = {
+        each.relative_to(root).as_posix()
+        for each in root.rglob("*.py")
+        if f"core_worker.{method}(".encode() in each.read_bytes()
+    }
+    assert found == callers
+
+
+def test_the_guard_takes_the_variable_that_workers_read():
+    assert environment.HOOK == ray._private.ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR
+
+
+def test_what_raylets_and_the_gcs_do_with_a_tag(plex):
+    def observe(node_id):
+        import asyncio
+        import os
+
+        from ray.util.placement_group import placement_group
+
+        from rayplex.agent.private.cluster import RayCluster
+
+        async def run():
+            cluster = RayCluster(os.environ["RAY_ADDRESS"])
+            (node,) = (each for each in await cluster.nodes() if each.id == node_id)
+            seen = {}
+            group = placement_group([{"CPU": 1, "mark": 0.0001}])
+            until(lambda: ray.util.placement_group_table(group)["stats"]["scheduling_state"] == "INFEASIBLE")
+            (waiting,) = await cluster.waiting_groups()
+            seen["parked"] = waiting.id == group.id.hex() and await cluster.is_parked(waiting.id)
+            seen["added"] = (await cluster.resize(node, {"mark": 1000}))["mark"]
+            until(lambda: "mark" in ray.cluster_resources())
+            seen["woken by the tag"] = group.wait(1)
+            await cluster.wake_parked_groups()
+            seen["woken by a node"] = group.wait(30)
+            seen["left while in use"] = (await cluster.resize(node, {"mark": 0}))["mark"]
+            ray.util.remove_placement_group(group)
+            while "mark" in await cluster.resize(node, {"mark": 0}):
+                await asyncio.sleep(0.01)
+            actor = Resident.options(resources={"mark": 0.0001}).remote()
+            while not (unplaced := await cluster.unplaced_actors()):
+                await asyncio.sleep(0.01)
+            seen["unplaced"] = unplaced[0]["mark"]
+            ray.kill(actor)
+            return seen
+
+        ray.init()
+        return asyncio.run(run())
+
+    assert plex.run_behind_rayplex(observe, plex.nodes().pop()) == {
+        "parked": True,
+        "added": 1000,
+        "woken by the tag": False,
+        "woken by a node": True,
+        "left while in use": 0.0001,
+        "unplaced": 0.0001,
+    }
