@@ -101,17 +101,21 @@ def try_to_run(mark, runtime_env):
 def test_workers_refuse_a_driver_that_is_not_fenced(plex, other_python, tmp_path):
     plex.create("team", {"a": 1})
     mark = tmp_path / "ran"
-    errors = plex.run(try_to_run, str(mark), {}, command=f"{other_python} -I {{}}", virtual_cluster_id="team")
+    program = plex.start(try_to_run, str(mark), {}, command=f"{other_python} -I {{}}", virtual_cluster_id="team")
+    _task_error, actor_error = program.result()
     assert not mark.exists()
-    assert ["driver runs without Rayplex's fence" in error for error in errors] == [True, True], errors
+    assert "driver runs without Rayplex's fence" in actor_error
+    assert "driver runs without Rayplex's fence" in program.log()
 
 
 def test_a_worker_that_cannot_load_the_fence_runs_nothing(plex, other_python, tmp_path):
     plex.create("team", {"a": 1})
     mark = tmp_path / "ran"
-    errors = plex.run(try_to_run, str(mark), {"py_executable": f"{other_python} -I"}, virtual_cluster_id="team")
+    program = plex.start(try_to_run, str(mark), {"py_executable": f"{other_python} -I"}, virtual_cluster_id="team")
+    _task_error, actor_error = program.result()
     assert not mark.exists()
-    assert ["rayplex_fence" in error for error in errors] == [True, True], errors
+    assert "No module named 'rayplex_fence'" in actor_error
+    assert "Rayplex's fence" in program.log()
 
 
 def test_only_the_server_says_which_cluster_a_job_is_in(plex):

@@ -5,6 +5,8 @@ The guard takes Ray's one slot for a worker set-up hook and calls the user's hoo
 hook fails or is missing, and that is what makes the fence fail closed.
 """
 
+import re
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -46,6 +48,17 @@ def keep_fence(runtime_env: Mapping[str, Any], member: Membership) -> RuntimeEnv
     if "py_modules" in kept:
         kept["py_modules"] = [member.fence_uri, *(uri for uri in kept["py_modules"] or () if uri != member.fence_uri)]
     return kept
+
+
+def warn_if_isolated(runtime_env: Mapping[str, Any]) -> None:
+    """A worker that cannot even import the guard is failed by Ray, which tells a task's owner only that it died."""
+    executable = runtime_env.get("py_executable") or ""
+    if re.search(r"python[\d.]*(\s+-\w+)*\s+-[a-zBO]*[EIS]|PYTHONPATH|\benv\s+-i", executable):
+        print(
+            f"The py_executable {executable!r} may hide PYTHONPATH, and with it Rayplex's fence. "
+            "A worker without the fence fails all its work.",
+            file=sys.stderr,
+        )
 
 
 def add_fence(runtime_env: Mapping[str, Any], member: Membership, carrier: str) -> RuntimeEnv:

@@ -33,6 +33,7 @@ def install() -> None:
         if global_worker.mode == SCRIPT_MODE and (member := identity.inherited_on(global_worker.node.cluster_id.hex())):
             config.set_metadata(METADATA_KEY, member.encode())
             plain = environment.remove_fence(config.runtime_env, member)
+            environment.warn_if_isolated(plain)
             config.set_runtime_env(environment.add_fence(plain, member, environment.MEMBERSHIP))
             # By default every node installs a new job's environment at once, other tenants' nodes too.
             config._get_proto_job_config().runtime_env_info.runtime_env_config.eager_install = False

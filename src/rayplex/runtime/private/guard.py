@@ -1,8 +1,10 @@
 """The set-up hook of every worker in a job. Ray fails the worker, and its work, if this raises."""
 
 import os
-from typing import Any
+import time
+from typing import Any, NoReturn
 
+from ray import JobID
 from ray._private.runtime_env.setup_hook import load_and_execute_setup_hook
 from ray._private.worker import global_worker
 from ray.runtime_context import RuntimeContext
@@ -21,7 +23,7 @@ class FenceError(RuntimeError):
 
 def admit() -> None:
     if not isinstance(global_worker.core_worker, FencedCoreWorker):
-        raise FenceError(
+        _refuse(
             "Rayplex's fence did not load in this worker, so its work could leave the virtual cluster. "
             "Let its Python read PYTHONPATH and sitecustomize: no -E, -I or -S in py_executable."
         )
@@ -29,12 +31,19 @@ def admit() -> None:
     if environment.SUPERVISOR in os.environ:
         _prepare_supervisor()
     elif environment.MEMBERSHIP not in os.environ:
-        raise FenceError(
+        _refuse(
             "This job's driver runs without Rayplex's fence, so its work is refused. Keep the PYTHONPATH that the job "
             "is given (add to it with PYTHONPATH=$PYTHONPATH:...), and do not start Python with -E or -I."
         )
     elif (user_hook := os.environ.get(environment.USER_HOOK)) and (error := load_and_execute_setup_hook(user_hook)):
         raise RuntimeError(error)
+
+
+def _refuse(reason: str) -> NoReturn:
+    # Ray gives an actor's owner the reason, but a task's only "the worker died"; this puts it in the job's log.
+    job_id = JobID.from_hex(os.environ["RAY_JOB_ID"])
+    global_worker.core_worker.push_error(job_id, "rayplex_fence", reason, time.time())
+    raise FenceError(reason)
 
 
 def _prepare_supervisor() -> None:

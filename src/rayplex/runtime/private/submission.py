@@ -10,7 +10,7 @@ from typing import Any
 from ray._raylet import CoreWorker
 from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
-from ..environment import keep_fence
+from ..environment import keep_fence, warn_if_isolated
 from ..membership import SLIVER, Membership, without_tags
 from . import identity
 
@@ -25,6 +25,7 @@ def _keeping_fence(runtime_env_info: str, member: Membership) -> str:
     if not info.get("serializedRuntimeEnv"):
         return runtime_env_info
     runtime_env = keep_fence(json.loads(info["serializedRuntimeEnv"]), member)
+    warn_if_isolated(runtime_env)
     info["serializedRuntimeEnv"] = json.dumps(runtime_env, sort_keys=True)
     if "py_modules" in runtime_env:
         info.setdefault("uris", {})["pyModulesUris"] = runtime_env["py_modules"]

@@ -1,0 +1,1 @@
+"""Rayplex beside its peers, in one run. `docs/benchmarks.md` describes the method."""
