@@ -58,7 +58,9 @@ class System:
         if time.monotonic() - self._last_used > 2:
             self._connection.close()
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        self._connection.request(method, self._prefix + path, content, {"authorization": f"Bearer {self.token}"})
+        self._connection.request(
+            method, self._prefix + path, content, {"authorization": f"Bearer {self.token}", "user-agent": "benchmarks"}
+        )
         response = self._connection.getresponse()
         reply = response.read()
         self._last_used = time.monotonic()

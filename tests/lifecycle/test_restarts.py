@@ -77,7 +77,7 @@ def test_a_hand_over_cut_short_is_undone(plex):
     with agent, closing(sqlite3.connect(plex.home / "rayplex.db")) as database:
         (tag,) = database.execute("SELECT tag FROM virtual_cluster WHERE id = 'team'").fetchone()
         (epoch,) = database.execute("SELECT epoch FROM server").fetchone()
-        wanted = {"wanted": [{"tag": tag, "count": 1, "candidates": [member]}], "retiring": None}
+        wanted = {"wanted": [{"tag": tag, "count": 1, "candidates": [member], "quiet": True}], "retiring": None}
         reply = agent.post("/tags/release", json=wanted, headers={"x-rayplex-epoch": str(epoch)})
     assert reply.json()["idle"] == [[member]]
 

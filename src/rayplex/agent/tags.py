@@ -22,6 +22,8 @@ class Wanted:
     tag: int
     count: int
     candidates: Sequence[str]
+    quiet: bool
+    """The holder has no job and nothing running, so there is no one whose work could be queued."""
 
 
 def sole_tag(totals: Resources) -> int | None:
@@ -63,8 +65,10 @@ class Tags:
         Returns the nodes found idle for each entry, and whether unplaced work still asks for the `retiring` tag.
         """
         async with self._lock:
-            bundles = [bundle for group in await self._ray.waiting_groups() for bundle in group.bundles]
-            found = [await self._release_some(each, bundles) for each in wanted]
+            groups = [] if all(each.quiet for each in wanted) else await self._ray.waiting_groups()
+            bundles = [bundle for group in groups for bundle in group.bundles]
+            leaving: set[str] = set()
+            found = await asyncio.gather(*(self._release_some(each, bundles, leaving) for each in wanted))
             enough = all(len(nodes) == each.count for each, nodes in zip(wanted, found, strict=True))
             # Asked last: with every node idle, nothing is left that could create more such work.
             waiting = enough and retiring is not None and await self._asked_for(retiring)
@@ -79,26 +83,29 @@ class Tags:
         bundles = (bundle.resources for group in groups for bundle in group.bundles)
         return any(tag_name(tag) in resources for resources in (*actors, *bundles))
 
-    async def _release_some(self, wanted: Wanted, waiting_bundles: Collection[Shape]) -> list[str]:
+    async def _release_some(self, wanted: Wanted, waiting_bundles: Collection[Shape], leaving: set[str]) -> list[str]:
+        """`leaving` has the nodes that this request is untagging right now, which no bundle can count on."""
         bundles = [bundle for bundle in waiting_bundles if tag_name(wanted.tag) in bundle.resources]
-        released: list[str] = []
-        untried = list(wanted.candidates)
-        while untried and len(released) < wanted.count:
-            wave: list[str] = []
-            while untried and len(released) + len(wave) < wanted.count:
-                node_id = untried.pop(0)
-                if not (bundles and self._is_last_to_fit(node_id, bundles, self.members(wanted.tag) - set(wave))):
-                    wave.append(node_id)
-            idle = await asyncio.gather(*(self._release_if_idle(node_id, wanted.tag) for node_id in wave))
-            released += [node_id for node_id, gone in zip(wave, idle, strict=True) if gone]
-        return released
+        untried = iter(wanted.candidates)
+
+        async def release_one() -> str | None:
+            for node_id in untried:
+                if bundles and self._is_last_to_fit(node_id, bundles, self.members(wanted.tag) - leaving):
+                    continue
+                leaving.add(node_id)
+                if await self._release_if_idle(node_id, wanted.tag, wanted.quiet):
+                    return node_id
+                leaving.remove(node_id)
+            return None
+
+        return [node_id for node_id in await asyncio.gather(*(release_one() for _ in range(wanted.count))) if node_id]
 
     def _is_last_to_fit(self, node_id: str, bundles: Iterable[Shape], members: set[str]) -> bool:
         return any(self.fitting(bundle, members) == {node_id} for bundle in bundles)
 
-    async def _release_if_idle(self, node_id: str, tag: int) -> bool:
+    async def _release_if_idle(self, node_id: str, tag: int, quiet: bool = False) -> bool:
         with contextlib.suppress(UnavailableError):
-            if await self._has_queued_work(node_id, tag):
+            if not quiet and await self._has_queued_work(node_id, tag):
                 return False
             if await self._strip(node_id, tag):
                 return True

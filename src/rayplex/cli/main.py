@@ -15,7 +15,3 @@ def cli() -> None:
 
 for command in (local.up, local.down, local.status, local.env, local.server, vcluster.vcluster, job.job):
     cli.add_command(command)
-
-
-def main() -> None:
-    cli(prog_name="rayplex")

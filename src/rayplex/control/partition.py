@@ -98,7 +98,12 @@ class Partition:
         """Call this `exclusively`. `also` is stored in the same transaction as the change."""
         agent = (await self._connection.require()).agent
         wanted = [
-            {"tag": self.tree.get(take.source).tag, "count": take.count, "candidates": take.candidates}
+            {
+                "tag": self.tree.get(take.source).tag,
+                "count": take.count,
+                "candidates": take.candidates,
+                "quiet": self._is_quiet(take.source),
+            }
             for take in plan.takes
         ]
         idle, work_waiting = await agent.release(wanted, plan.cluster.tag if plan.removal else None)
@@ -166,8 +171,15 @@ class Partition:
 
         return await self.exclusively(plan_and_carry_out)
 
+    def _looks_busy(self, cluster_id: str) -> bool:
+        return any(node.id in self._busy for node in self.tree.undivided(cluster_id))
+
+    def _is_quiet(self, cluster_id: str) -> bool:
+        """What a job leaves behind shows in the reports before the job has wound down."""
+        return not (cluster_id in self._jobs or time.monotonic() < self._wound_down_at or self._looks_busy(cluster_id))
+
     async def _try_release(self, cluster_id: str) -> None:
-        if any(node.id in self._busy for node in self.tree.undivided(cluster_id)):
+        if self._looks_busy(cluster_id):
             return
         with contextlib.suppress(BusyError):
             async with self._lock:

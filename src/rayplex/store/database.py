@@ -24,8 +24,9 @@ class Database:
         # SQLite has one writer, and one thread keeps its flushes to disk off the event loop.
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
         try:
-            with self.engine.begin() as connection:
-                _migrate(connection)
+            self._connection = self.engine.connect()
+            with self._connection.begin():
+                _migrate(self._connection)
         except DatabaseError as error:
             raise UnavailableError(f"The database {path} cannot be opened: {error.orig}") from error
 
@@ -33,13 +34,14 @@ class Database:
         """Run `work` as one transaction, which is on disk when this returns."""
 
         def transaction() -> _T:
-            with self.engine.begin() as connection:
-                return work(connection, *args, **kwargs)
+            with self._connection.begin():
+                return work(self._connection, *args, **kwargs)
 
         return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
 
     def close(self) -> None:
         self._thread.shutdown()
+        self._connection.close()
         self.engine.dispose()
 
 

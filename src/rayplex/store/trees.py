@@ -9,6 +9,7 @@ from rayplex.store.schema import holding, node, virtual_cluster
 _THE_CLUSTER = (virtual_cluster.c.cluster_uid == bindparam("uid")) & (virtual_cluster.c.id == bindparam("key"))
 _REVISE_CLUSTER = update(virtual_cluster).where(_THE_CLUSTER)
 _DROP_CLUSTER = delete(virtual_cluster).where(_THE_CLUSTER)
+_ADD_CLUSTER, _ADD_NODE, _BEGIN_HOLDING = insert(virtual_cluster), insert(node), insert(holding)
 _DROP_NODE = delete(node).where(node.c.cluster_uid == bindparam("uid"), node.c.id == bindparam("key"))
 _END_HOLDING = update(holding).where(
     holding.c.cluster_uid == bindparam("uid"), holding.c.node_id == bindparam("key"), holding.c.until_ms.is_(None)
@@ -33,7 +34,7 @@ def put_cluster(connection: Connection, cluster_uid: str, cluster: VirtualCluste
     revised = connection.execute(_REVISE_CLUSTER, {"uid": cluster_uid, "key": cluster.id, "revision": cluster.revision})
     if not revised.rowcount:
         values = {**vars(cluster), "cluster_uid": cluster_uid, "kind": cluster.kind.value}
-        connection.execute(insert(virtual_cluster), values)
+        connection.execute(_ADD_CLUSTER, values)
 
 
 def apply(connection: Connection, cluster_uid: str, change: Change, now_ms: int) -> None:
@@ -44,13 +45,13 @@ def apply(connection: Connection, cluster_uid: str, change: Change, now_ms: int)
         connection.execute(_DROP_NODE, keys)
         connection.execute(_END_HOLDING, [{**key, "until_ms": now_ms} for key in keys])
     if change.put_nodes:
-        connection.execute(insert(node), [{**vars(each), "cluster_uid": cluster_uid} for each in change.put_nodes])
+        connection.execute(_ADD_NODE, [{**vars(each), "cluster_uid": cluster_uid} for each in change.put_nodes])
     common = {"cluster_uid": cluster_uid, "cause": change.cause, "from_ms": now_ms}
     if holdings := [
         {**common, "node_id": each.id, "node_type": each.type, "holder": each.holder}
         for each in change.put_nodes
         if each.alive
     ]:
-        connection.execute(insert(holding), holdings)
+        connection.execute(_BEGIN_HOLDING, holdings)
     for cluster_id in change.drop_clusters:
         connection.execute(_DROP_CLUSTER, {"uid": cluster_uid, "key": cluster_id})
