@@ -2,13 +2,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench install lock
+.PHONY: demo test test-oldest test-torch lint bench install lock
 
 demo: install
 	$(BIN)/python examples/demo.py
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
+
+# The same libraries, with the oldest Ray that we support.
+test-oldest: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers/oldest
+	sed 's/^ray==.*/ray==2.55.1/' requirements.lock | \
+		$(BIN)/uv pip install --quiet --python .peers/oldest/bin/python --compile-bytecode -r - -e .
+	.peers/oldest/bin/python -m pytest $(or $(ARGS),tests/contracts tests/fence/test_containment.py tests/programs/test_names.py)
+
+test-torch: install
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers/torch
+	$(BIN)/uv pip install --quiet --python .peers/torch/bin/python --compile-bytecode -r requirements.lock --group torch -e .
+	.peers/torch/bin/python -m pytest -k torch tests/programs
 
 lint: install
 	$(BIN)/ruff check

@@ -11,7 +11,7 @@ settings.load_profile("seeded")
 def shared(tmp_path_factory):
     deployment = Deployment(tmp_path_factory.mktemp("shared"))
     try:
-        deployment.up("--nodes", "a=2,b=2", "--node-cpus", 2)
+        deployment.up("--nodes", "a=2,b=2", "--node-cpus", 2, "--node-resources", '{"b": {"GPU": 1, "disk": 2}}')
         yield deployment
     finally:
         deployment.rayplex("down")
@@ -19,7 +19,10 @@ def shared(tmp_path_factory):
 
 @pytest.fixture
 def plex(shared):
-    """The one cluster that tests share: two nodes each of types a and b, with two CPUs each, all in the primary."""
+    """The one cluster that tests share: two nodes each of types a and b, all in the primary.
+
+    Each has two CPUs. Those of type b also have a logical GPU and 2 of the resource `disk`.
+    """
     yield shared
     shared.reset()
 

@@ -6,33 +6,34 @@ import fcntl
 import logging
 import os
 import socket
+import ssl
 import time
 from pathlib import Path
 from typing import IO
 
 from rayplex.core.errors import ConflictError
+from rayplex.core.nodes import LOOPBACK
 from rayplex.files import read_json, secret, write_json
 from rayplex.home import Home
 
-HOST = "127.0.0.1"
 
-
-def run(home: Home, port: int | None, work_dir: Path) -> None:
+def run(home: Home, host: str, port: int | None, tls: ssl.SSLContext | None, work_dir: Path) -> None:
     """Serve until SIGTERM or SIGINT. Clusters and jobs go on running after that."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     home.create()
     with home.server_lock.open("a") as lock:
         _take(lock, home)
         token = secret(home.token)
-        listener = _listen(port, (read_json(home.server_info) or {}).get("port"))
+        listener = _listen(host, port, (read_json(home.server_info) or {}).get("port"))
         port = listener.getsockname()[1]
         # Clients may connect from here on; they wait in the socket's queue while the rest loads.
-        write_json(home.server_info, {"address": f"http://{HOST}:{port}", "port": port, "pid": os.getpid()})
-        print(f"Rayplex is serving {home.path} at http://{HOST}:{port}", flush=True)
+        address = f"{'https' if tls else 'http'}://{LOOPBACK if host == '0.0.0.0' else host}:{port}"
+        write_json(home.server_info, {"address": address, "port": port, "pid": os.getpid()})
+        print(f"Rayplex is serving {home.path} at {address}", flush=True)
         import uvloop
 
         with contextlib.suppress(KeyboardInterrupt):
-            uvloop.run(_serve(home, token, listener, work_dir))
+            uvloop.run(_serve(home, token, listener, tls, work_dir))
 
 
 def _take(lock: IO[str], home: Home) -> None:
@@ -45,19 +46,19 @@ def _take(lock: IO[str], home: Home) -> None:
     raise ConflictError(f"A server is already running for {home.path}.")
 
 
-def _listen(port: int | None, last_port: int | None) -> socket.socket:
+def _listen(host: str, port: int | None, last_port: int | None) -> socket.socket:
     """On `port`; or else where the last server listened, so that exported addresses stay right; or on any free port."""
     if port is None and last_port is not None:
         with contextlib.suppress(OSError):
-            return socket.create_server((HOST, last_port), backlog=1024)
+            return socket.create_server((host, last_port), backlog=1024)
     try:
-        return socket.create_server((HOST, port or 0), backlog=1024)
+        return socket.create_server((host, port or 0), backlog=1024)
     except OSError as error:
-        cause = os.strerror(error.errno or 0).lower()
-        raise ConflictError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
+        cause = (error.strerror or "").partition(" (")[0].lower()
+        raise ConflictError(f"Cannot listen on port {port or 0} of {host}: {cause}.") from error
 
 
-async def _serve(home: Home, token: str, listener: socket.socket, work_dir: Path) -> None:
+async def _serve(home: Home, token: str, listener: socket.socket, tls: ssl.SSLContext | None, work_dir: Path) -> None:
     import uvicorn
 
     from rayplex.api.app import create_app
@@ -76,6 +77,8 @@ async def _serve(home: Home, token: str, listener: socket.socket, work_dir: Path
         config = uvicorn.Config(
             create_app(plane), log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
         )
+        config.load()
+        config.ssl = tls
         await uvicorn.Server(config).serve([listener])
     finally:
         await asyncio.shield(plane.close())

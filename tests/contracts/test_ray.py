@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 import ray
 
+from rayplex.core.errors import InvalidError
+from rayplex.core.ray_versions import check_ray_version
 from rayplex.runtime import environment
 from rayplex.runtime.private import submission
 from tests.support.probe import Resident, until
@@ -27,9 +29,11 @@ def test_the_fence_finds_each_argument_where_it_looks():
     assert positional[submission.TASK_RUNTIME_ENV] == "serialized_runtime_env_info or '{}'"
 
     positional, keywords = arguments_of("create_actor", ray.actor)
+    assert positional[submission.ACTOR_CLASS] == "meta.actor_creation_function_descriptor"
+    assert positional[submission.ACTOR_NAMESPACE].startswith("namespace if")
     assert positional[submission.ACTOR_RESOURCES] == "resources"
     assert positional[submission.ACTOR_PLACEMENT_RESOURCES] == "actor_placement_resources"
-    assert {"scheduling_strategy", "serialized_runtime_env_info"} <= keywords
+    assert {"scheduling_strategy", "serialized_runtime_env_info", "label_selector", "extension_data"} <= keywords
 
     positional, keywords = arguments_of("create_placement_group", inspect.getmodule(ray.util.placement_group))
     assert (positional[:2], keywords) == (["name", "bundles"], set())
@@ -53,6 +57,37 @@ def test_ray_creates_work_nowhere_else(method, callers):
     assert found == callers
 
 
+def test_every_detached_actor_of_rays_libraries_has_been_thought_about():
+    """A new one must join the helpers, or it keeps a member busy for ever; unless it is work, as a replica is."""
+    root = Path(ray.__file__).parent
+    found = {
+        each.name
+        for library in ("data", "train", "tune")
+        for each in (root / library).rglob("*.py")
+        if b'lifetime="detached"' in each.read_bytes() and "tests" not in each.parts
+    }
+    with_helpers = {
+        "actor.py",
+        "actor_location.py",
+        "autoscaling_requester.py",
+        "default_autoscaling_coordinator.py",
+        "memory_tracing.py",
+        "placement_group_callback.py",
+        "state_actor.py",
+        "stats.py",
+        "stats_summary_actor.py",
+    }
+    ended_by_their_shuffle = {"disk_shuffle_runtime.py", "disk_shuffle_tasks.py"}
+    assert found <= with_helpers | ended_by_their_shuffle
+
+
+def test_the_installed_ray_is_supported_and_others_are_refused():
+    check_ray_version(ray.__version__)
+    for version in ("2.55.0", "2.62.0", "3.0.0.dev0"):
+        with pytest.raises(InvalidError, match=f"Ray {version} is not supported"):
+            check_ray_version(version)
+
+
 def test_the_guard_takes_the_variable_that_workers_read():
     assert environment.HOOK == ray._private.ray_constants.WORKER_PROCESS_SETUP_HOOK_ENV_VAR
 
@@ -65,15 +100,16 @@ def test_what_raylets_and_the_gcs_do_with_a_tag(plex):
         from ray.util.placement_group import placement_group
 
         from rayplex.agent.private.cluster import RayCluster
+        from rayplex.agent.private.rpc import Rpc
 
         async def run():
-            cluster = RayCluster(os.environ["RAY_ADDRESS"])
+            cluster = RayCluster(Rpc(os.environ["RAY_ADDRESS"]))
             (node,) = (each for each in await cluster.nodes() if each.id == node_id)
             seen = {}
             group = placement_group([{"CPU": 1, "mark": 0.0001}])
             until(lambda: ray.util.placement_group_table(group)["stats"]["scheduling_state"] == "INFEASIBLE")
-            (waiting,) = await cluster.waiting_groups()
-            seen["parked"] = waiting.id == group.id.hex() and await cluster.is_parked(waiting.id)
+            seen["waiting"] = (await cluster.demand()).groups[group.id.hex()].strategy
+            _, seen["parked"] = await cluster.group(group.id.hex())
             seen["added"] = (await cluster.resize(node, {"mark": 1000}))["mark"]
             until(lambda: "mark" in ray.cluster_resources())
             seen["woken by the tag"] = group.wait(1)
@@ -94,6 +130,7 @@ def test_what_raylets_and_the_gcs_do_with_a_tag(plex):
         return asyncio.run(run())
 
     assert plex.run_behind_rayplex(observe, plex.nodes().pop()) == {
+        "waiting": "PACK",
         "parked": True,
         "added": 1000,
         "woken by the tag": False,

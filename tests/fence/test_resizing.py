@@ -199,16 +199,11 @@ def test_a_job_cluster_lasts_until_its_detached_work_has_gone(plex):
         if placeable:
             ray.get(actor.where.remote())
 
-    def kill_actor():
-        ray.init()
-        (found,) = (each for each in ray.util.list_named_actors(all_namespaces=True) if each["name"] == "behind")
-        ray.kill(ray.get_actor(**found))
-
     for placeable in (True, False):
         plex.run(leave_an_actor, placeable, replica_sets={"a": 2}, submission_id=f"j{placeable}")
         assert refused(lambda: plex.create("team", {"a": 1})).startswith("No enough nodes to add")
         assert plex.cluster_ids() == [PRIMARY, f"{PRIMARY}##j{placeable}"]
-        plex.run_behind_rayplex(kill_actor)
+        plex.client.reap_job(f"j{placeable}")
         eventually(lambda: plex.cluster_ids() == [PRIMARY])
 
 

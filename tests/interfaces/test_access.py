@@ -10,7 +10,7 @@ from starlette.routing import Route
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from rayplex.api import native, ray_jobs, ray_vclusters
+from rayplex.api import native, ray_jobs, ray_serve, ray_vclusters
 
 
 def routes():
@@ -18,7 +18,11 @@ def routes():
     endpoint = "/w/default/c/default"
     for prefix, router in [
         ("", native.router),
-        *((each, module.router) for each in (endpoint, f"{endpoint}/v/team") for module in (ray_jobs, ray_vclusters)),
+        *(
+            (each, module.router)
+            for each in (endpoint, f"{endpoint}/v/team")
+            for module in (ray_jobs, ray_serve, ray_vclusters)
+        ),
     ]:
         for route in router.routes:
             if isinstance(route, Route):

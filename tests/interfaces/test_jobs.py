@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import zipfile
 
 import pytest
 from ray.job_submission import JobStatus, JobSubmissionClient
@@ -10,6 +9,7 @@ from ray.job_submission import JobStatus, JobSubmissionClient
 from rayplex.client import ConflictError
 from rayplex.core.names import PRIMARY
 from tests.support.deployment import eventually
+from tests.support.wheels import make_wheel
 
 SHOW_CLUSTER = "echo in=$VIRTUAL_CLUSTER_ID"
 
@@ -89,6 +89,8 @@ def test_the_stock_commands(plex):
     assert "Stop it before deleting" in plex.ray("job", "delete", "j", check=False).stderr
     plex.ray("job", "stop", "j")
     assert plex.client.get_job("j").status == "STOPPED"
+    unknown = plex.ray("job", "submit", "--virtual-cluster-id", "nobody", "--", "true", check=False)
+    assert (unknown.stderr.count("\n"), "nobody does not exist" in unknown.stderr) == (1, True)
     assert plex.ray("job", "submit", "--", "false", check=False).returncode == 1
 
 
@@ -144,6 +146,13 @@ def test_a_long_log_arrives_whole(plex):
     assert plex.http("GET", f"/api/jobs/{job.submission_id}/logs").json() == {"logs": followed}
 
 
+def test_a_submission_id_can_be_used_again_at_once(plex):
+    for _ in range(2):
+        plex.client.submit_job("true", submission_id="j", replica_sets={"a": 1})
+        assert plex.client.wait_for_job("j", timeout=60).status == "SUCCEEDED"
+        plex.client.delete_job("j")
+
+
 def test_a_repeated_submission_makes_one_job(plex):
     first, second = (plex.client.submit_job("sleep 600", replica_sets={"a": 1}, idempotency_key="k") for _ in range(2))
     assert first.submission_id == second.submission_id
@@ -154,15 +163,9 @@ def test_a_repeated_submission_makes_one_job(plex):
 
 def test_a_rebuilt_wheel_is_not_mistaken_for_the_old_one(plex, stock_client, tmp_path):
     plex.create("team", {"a": 1})
-    wheel, client = tmp_path / "lib-1.0-py3-none-any.whl", stock_client("/v/team")
+    client = stock_client("/v/team")
     for build in ("first", "second"):
-        with zipfile.ZipFile(wheel, "w") as archive:
-            archive.writestr("lib.py", f"print('{build} build')")
-            archive.writestr("lib-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: lib\nVersion: 1.0\n")
-            archive.writestr(
-                "lib-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-            )
-            archive.writestr("lib-1.0.dist-info/RECORD", "")
+        wheel = make_wheel(tmp_path, f"print('{build} build')")
         job_id = client.submit_job(entrypoint="python -m lib", runtime_env={"py_modules": [str(wheel)]})
         assert f"{build} build" in tail(client, job_id)
 
@@ -185,8 +188,9 @@ def test_a_bad_submission_is_refused_and_leaves_nothing(plex, fields, status, ca
 
 
 def test_a_job_that_ray_refuses_fails_with_the_cause_and_frees_its_nodes(plex):
-    job = plex.client.submit_job("true", replica_sets={"a": 1}, entrypoint_label_selector={"not a label!": "x"})
+    job = plex.client.submit_job("true", replica_sets={"a": 1}, runtime_env={"pip": 5})
     ended = plex.client.wait_for_job(job.submission_id, timeout=60)
     assert ended.status == "FAILED"
-    assert "not a label!" in ended.message
+    assert "runtime_env['pip'] must be" in ended.message
+    assert "\n" not in ended.message
     eventually(lambda: plex.cluster_ids() == [PRIMARY])

@@ -78,7 +78,19 @@ def test_up_down_and_up_again(plex, new_home):
     assert "last words" in program.log()
 
 
-def test_a_dead_head_fails_its_jobs_and_down_needs_no_server(new_home):
+def finish_unseen():
+    tell("running")
+    hear("go")
+    print("the result")
+
+
+def statuses_in_ray():
+    from ray.job_submission import JobSubmissionClient
+
+    return [job.status for job in JobSubmissionClient().list_jobs() if job.submission_id]
+
+
+def test_a_dead_head_fails_its_jobs_and_down_without_a_server_loses_no_result(new_home):
     home = new_home()
     home.up("--nodes", "a=1")
     job = home.client.submit_job("sleep 600", replica_sets={"a": 1})
@@ -94,10 +106,17 @@ def test_a_dead_head_fails_its_jobs_and_down_needs_no_server(new_home):
 
     home.up()
     eventually(lambda: home.cluster_ids() == [PRIMARY])
+    program = home.start(finish_unseen)
+    program.hear("running")
     second = home.processes()
     home.kill(home.process("server"))
+    program.tell("go")
+    eventually(lambda: home.run_behind_rayplex(statuses_in_ray) == ["SUCCEEDED"])
     home.rayplex("down")
     assert not any(map(is_alive, second))
+
+    home.up()
+    assert (program.wait().status, "the result" in program.log()) == ("SUCCEEDED", True)
 
 
 def test_down_spares_a_process_that_has_inherited_a_recorded_pid(new_home):
@@ -119,7 +138,7 @@ def test_a_port_in_use_is_named(new_home):
         port = taken.getsockname()[1]
         done = home.rayplex("up", "--port", port, check=False)
     assert done.returncode == 1
-    assert f"Cannot listen on port {port}: address already in use" in done.stderr.splitlines()[-1]
+    assert f"Cannot listen on port {port} of 127.0.0.1: address already in use" in done.stderr.splitlines()[-1]
     assert list(Path(home.home, "clusters").iterdir()) == []
 
 

@@ -136,11 +136,15 @@ class Deployment:
         rows = self.client.list_virtual_clusters(detail=True)
         return [(row.virtual_cluster_id, row.revision, row.undivided_nodes) for row in rows]
 
+    def end_jobs(self, spare=None):
+        for job_id in {job.submission_id for job in self.client.list_jobs(limit=1000)} - {spare}:
+            self.client.stop_job(job_id)
+            self.client.wait_for_job(job_id, timeout=60)
+            self.client.reap_job(job_id)
+            self.client.delete_job(job_id)
+
     def reset(self):
-        for job in self.client.list_jobs(limit=1000):
-            self.client.stop_job(job.submission_id)
-            self.client.wait_for_job(job.submission_id, timeout=60)
-            self.client.delete_job(job.submission_id)
+        self.end_jobs()
 
         def only_the_primary_is_left():
             for cluster_id in reversed(self.cluster_ids()[1:]):

@@ -10,25 +10,39 @@ from typing import Any
 
 from aiohttp import web
 
+from rayplex.agent import fence_package
 from rayplex.agent.dashboard import Dashboard
+from rayplex.agent.errands import run_errand
 from rayplex.agent.jobs import Jobs
-from rayplex.agent.private.cluster import COMMIT, VERSION, RayCluster
-from rayplex.agent.tags import Tags, Wanted
+from rayplex.agent.private.cluster import COMMIT, VERSION, RayCluster, RayNode
+from rayplex.agent.private.records import read_record
+from rayplex.agent.private.rpc import Rpc
+from rayplex.agent.private.submissions import Submissions
+from rayplex.agent.private.tenants import Tenants
+from rayplex.agent.tags import Retiring, Tags, Wanted
+from rayplex.agent.unmet import Unmet
 from rayplex.agent.watch import Watch
 from rayplex.core.errors import ConflictError, NotFoundError, RayplexError, UnauthorizedError, UnavailableError
+from rayplex.runtime.environment import MEMBERSHIP
+from rayplex.runtime.membership import Membership, tag_name
 
 MAX_REQUEST_BYTES = 16 * 2**20
 
 
 class AgentApi:
-    def __init__(self, token: str, ray: RayCluster, dashboard: Dashboard) -> None:
+    def __init__(self, token: str, rpc: Rpc, ray: RayCluster, dashboard: Dashboard) -> None:
         self._authorization = f"Bearer {token}".encode()
         self._epoch = 0
+        self._rpc = rpc
         self._ray = ray
         self._dashboard = dashboard
-        self._tags = Tags(ray)
+        self._submissions = Submissions(rpc)
+        self._tenants = Tenants(rpc)
+        self._tags = Tags(ray, self._tenants)
         self.watch = Watch(ray, self._tags)
-        self._jobs = Jobs(ray, dashboard, self._tags, self.watch)
+        unmet = Unmet(ray, self._submissions, self._tags, self.watch)
+        self._jobs = Jobs(self._submissions, dashboard, self._tags, self.watch, unmet)
+        self._fence_name, self._fence_content = fence_package.build()
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard], client_max_size=MAX_REQUEST_BYTES)
@@ -40,6 +54,12 @@ class AgentApi:
         app.router.add_put("/jobs/{id}", self._submit)
         app.router.add_get("/jobs/{id}", self._follow)
         app.router.add_post("/jobs/{id}/stop", self._stop)
+        app.router.add_get("/jobs/{id}/record", self._record)
+        app.router.add_post("/tags/clear", self._clear)
+        app.router.add_get("/detached", self._detached)
+        app.router.add_post("/detached/reap", self._reap)
+        app.router.add_post("/serve", self._serve)
+        app.router.add_get("/survey", self._survey)
         return app
 
     @web.middleware
@@ -61,15 +81,21 @@ class AgentApi:
 
     async def _nodes(self, request: web.Request) -> web.StreamResponse:
         async def lines() -> AsyncIterator[dict[str, Any]]:
-            ray = {"session": self._ray.id, "version": VERSION, "commit": COMMIT}
             async for reports in self.watch.changes():
+                ray = {
+                    "session": self._ray.id,
+                    "version": VERSION,
+                    "commit": COMMIT,
+                    "head_ip": self._head().ip_address,
+                }
                 yield {"ray": ray, "nodes": [asdict(report) for report in reports]}
 
         return await _stream(request, lines())
 
     async def _release(self, request: web.Request) -> web.Response:
         body = await request.json()
-        idle, waiting = await self._tags.release([Wanted(**each) for each in body["wanted"]], body["retiring"])
+        retiring = Retiring(**body["retiring"]) if body["retiring"] else None
+        idle, waiting = await self._tags.release([Wanted(**each) for each in body["wanted"]], retiring)
         return web.json_response({"idle": idle, "work_waiting": waiting})
 
     async def _assign(self, request: web.Request) -> web.Response:
@@ -86,20 +112,78 @@ class AgentApi:
         body = await request.json()
         if body["session"] != self._ray.id:
             raise ConflictError("The Ray cluster that this attempt was meant for has ended.")
-        await self._jobs.submit(request.match_info["id"], body["virtual_cluster_id"], body["tag"], body["request"])
+        submission_id, tenant = request.match_info["id"], body["tenant"]
+        await self._jobs.submit(
+            submission_id, await self._member(tenant, submission_id), tenant["tag"], body["request"]
+        )
         return web.json_response(None)
 
     async def _stop(self, request: web.Request) -> web.Response:
-        await self._jobs.stop(request.match_info["id"])
+        return web.json_response(await self._jobs.stop(request.match_info["id"]))
+
+    async def _record(self, request: web.Request) -> web.Response:
+        return web.json_response(asdict(await read_record(self._rpc, request.match_info["id"], self._head().id)))
+
+    async def _clear(self, request: web.Request) -> web.Response:
+        await self._tags.clear()
         return web.json_response(None)
+
+    async def _detached(self, request: web.Request) -> web.Response:
+        return web.json_response(list(map(asdict, await self._tenants.detached())))
+
+    async def _reap(self, request: web.Request) -> web.Response:
+        return web.json_response(list(map(asdict, await self._tenants.reap(await request.json()))))
+
+    async def _serve(self, request: web.Request) -> web.Response:
+        body = await request.json()
+        member = await self._member(body["tenant"], None)
+        return web.json_response(
+            await run_errand("serve", self._rpc.gcs_address, body["call"], {MEMBERSHIP: member.encode()})
+        )
+
+    async def _survey(self, request: web.Request) -> web.Response:
+        before = await self._ray.nodes()
+        has_package = await run_errand("survey", self._rpc.gcs_address, None, {})
+        nodes = [
+            {
+                "node_id": node.id,
+                "hostname": node.hostname,
+                "address": node.ip_address,
+                "type": None if node.is_head else node.type,
+                "busy": node.working and not node.is_head,
+                "has_package": has_package.get(node.id),
+            }
+            for node in before
+            if node.alive
+        ]
+        return web.json_response({"ray_session": self._ray.id, "ray_version": VERSION, "nodes": nodes})
+
+    async def _member(self, tenant: dict[str, Any], submission_id: str | None) -> Membership:
+        """Also makes sure that Ray has the fence, which it forgets when no job uses it."""
+        if not await self._dashboard.has_package(self._fence_name):
+            await self._dashboard.put_package(self._fence_name, self._fence_content)
+        tag, fence_uri = tag_name(tenant["tag"]), f"gcs://{self._fence_name}"
+        return Membership(
+            tenant["virtual_cluster_id"], tag, self._ray.id, fence_uri, tenant["serve_port"], submission_id
+        )
+
+    def _head(self) -> RayNode:
+        head = next((node for node in self._tags.nodes.values() if node.is_head and node.alive), None)
+        if head is None:
+            raise UnavailableError("The head's raylet is not alive.")
+        return head
 
     async def _follow(self, request: web.Request) -> web.StreamResponse:
         submission_id = request.match_info["id"]
-        if await self._ray.job(submission_id) is None:
+        if await self._submissions.info(submission_id) is None:
             raise NotFoundError(f"Ray has no job {submission_id}.")
 
         async def lines() -> AsyncIterator[dict[str, Any]]:
-            async for item in self._jobs.follow(submission_id, int(request.query["offset"])):
+            query = request.query
+            items = self._jobs.follow(
+                submission_id, query["virtual_cluster_id"], int(query["tag"]), int(query["offset"])
+            )
+            async for item in items:
                 yield (
                     {"log": base64.b64encode(item).decode()} if isinstance(item, bytes) else {"progress": asdict(item)}
                 )

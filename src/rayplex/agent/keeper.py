@@ -37,15 +37,19 @@ def end_descendants() -> None:
             os.waitpid(pid, 0)
 
 
-def keep(essential: set[int]) -> None:
+def keep(essential: set[int]) -> str | None:
+    """Returns why the node ended, unless it was asked to."""
+    why = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         while os.wait()[0] not in essential:
             pass
+        why = "The node has ended because its raylet, or the head's GCS or dashboard, did."
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, signal.SIG_IGN)
     end_descendants()
+    return why
 
 
 if __name__ == "__main__":
-    keep(set(map(int, sys.argv[1:])))
+    sys.exit(keep(set(map(int, sys.argv[1:]))))

@@ -3,18 +3,25 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
 from rayplex.agent import keeper
-from rayplex.core.nodes import NodeSpec
+from rayplex.agent.checks import require_ray, require_reachable
+from rayplex.core.nodes import LOOPBACK, NodeInfo, NodeSpec
 from rayplex.files import write_json
 
 
-def run(spec: NodeSpec, info_file: Path) -> NoReturn:
-    os.environ.update(RAY_NODE_TYPE_NAME=spec.type, RAY_USAGE_STATS_ENABLED="0")
-    if spec.ip_address == "127.0.0.1":
+def run(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> NoReturn:
+    require_ray()
+    if spec.gcs_address:
+        require_reachable(spec.gcs_address)
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if spec.type:
+        os.environ["RAY_NODE_TYPE_NAME"] = spec.type
+    if spec.ip_address == LOOPBACK:
         # Otherwise Ray replaces loopback with the address that it finds by routing toward a public one.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     keeper.adopt_orphans()
@@ -24,7 +31,7 @@ def run(spec: NodeSpec, info_file: Path) -> NoReturn:
 
         os.chdir(spec.work_dir)
         info = launch(spec)
-        write_json(info_file, asdict(info))
+        on_ready(info)
     except BaseException:
         keeper.end_descendants()
         raise
@@ -33,4 +40,4 @@ def run(spec: NodeSpec, info_file: Path) -> NoReturn:
 
 
 if __name__ == "__main__":
-    run(NodeSpec(**json.loads(sys.argv[1])), Path(sys.argv[2]))
+    run(NodeSpec(**json.loads(sys.argv[1])), lambda info: write_json(Path(sys.argv[2]), asdict(info)))

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from rayplex.agent.private.cluster import SYNC_DELAY_S, RayCluster, RayNode
-from rayplex.core.errors import UnavailableError
+from rayplex.agent.private.tenants import Tenants
+from rayplex.core.errors import BusyError, UnavailableError
 from rayplex.core.resources import Resources, Shape
-from rayplex.runtime.membership import tag_name, tags_in
+from rayplex.runtime.membership import NAMESPACE_ROOT, prefix_of, tag_name, tags_in
 
 FULL = 1000.0
 """The amount of a tag on a member: room for ten million slivers."""
@@ -26,6 +27,14 @@ class Wanted:
     """The holder has no job and nothing running, so there is no one whose work could be queued."""
 
 
+@dataclass(frozen=True)
+class Retiring:
+    """A virtual cluster that is to be removed, along with its helpers."""
+
+    virtual_cluster_id: str
+    tag: int
+
+
 def sole_tag(totals: Resources) -> int | None:
     tags = tags_in(totals)
     if len(tags) != 1:
@@ -35,8 +44,9 @@ def sole_tag(totals: Resources) -> int | None:
 
 
 class Tags:
-    def __init__(self, ray: RayCluster) -> None:
+    def __init__(self, ray: RayCluster, tenants: Tenants) -> None:
         self._ray = ray
+        self._tenants = tenants
         self._lock = asyncio.Lock()
         self.nodes: Mapping[str, RayNode] = {}
         self.totals: dict[str, Resources] = {}
@@ -59,29 +69,46 @@ class Tags:
             done = await asyncio.gather(*(self._assign(node_id, tag) for node_id, tag in tags.items()))
         return [node_id for node_id, assigned in zip(tags, done, strict=True) if assigned]
 
-    async def release(self, wanted: Sequence[Wanted], retiring: int | None) -> tuple[list[list[str]], bool]:
+    async def release(self, wanted: Sequence[Wanted], retiring: Retiring | None) -> tuple[list[list[str]], bool]:
         """Untag as many idle nodes as each entry wants, or none at all.
 
         Returns the nodes found idle for each entry, and whether unplaced work still asks for the `retiring` tag.
         """
         async with self._lock:
-            groups = [] if all(each.quiet for each in wanted) else await self._ray.waiting_groups()
-            bundles = [bundle for group in groups for bundle in group.bundles]
+            bundles = [] if all(each.quiet for each in wanted) else await self._waiting_bundles()
             leaving: set[str] = set()
             found = await asyncio.gather(*(self._release_some(each, bundles, leaving) for each in wanted))
             enough = all(len(nodes) == each.count for each, nodes in zip(wanted, found, strict=True))
             # Asked last: with every node idle, nothing is left that could create more such work.
-            waiting = enough and retiring is not None and await self._asked_for(retiring)
+            waiting = enough and retiring is not None and not await self._retire(retiring)
             if waiting or not enough:
                 await asyncio.gather(
                     *(self._assign(node, each.tag) for each, nodes in zip(wanted, found, strict=True) for node in nodes)
                 )
         return found, waiting
 
+    async def clear(self) -> None:
+        """Leave the cluster as we found it: take every tag off, or none if one is in use, and end all helpers."""
+        async with self._lock:
+            held = [(node_id, tag) for node_id, totals in self.totals.items() for tag in tags_in(totals)]
+            if not all(await asyncio.gather(*(self._strip(node_id, tag) for node_id, tag in held))):
+                await asyncio.gather(*(self._assign(node_id, tag) for node_id, tag in held))
+                raise BusyError("Work of a virtual cluster is still running. `rayplex job leftovers` lists it.")
+            await self._tenants.end_helpers(NAMESPACE_ROOT)
+
+    async def _waiting_bundles(self) -> list[Shape]:
+        return [bundle for group in (await self._ray.demand()).groups.values() for bundle in group.shapes]
+
+    async def _retire(self, retiring: Retiring) -> bool:
+        """End a virtual cluster's helpers, unless work still asks for its tag. They may ask for more as they go."""
+        if await self._asked_for(retiring.tag):
+            return False
+        had_helpers = await self._tenants.end_helpers(prefix_of(retiring.virtual_cluster_id))
+        return not (had_helpers and await self._asked_for(retiring.tag))
+
     async def _asked_for(self, tag: int) -> bool:
-        groups, actors = await asyncio.gather(self._ray.waiting_groups(), self._ray.unplaced_actors())
-        bundles = (bundle.resources for group in groups for bundle in group.bundles)
-        return any(tag_name(tag) in resources for resources in (*actors, *bundles))
+        bundles, actors = await asyncio.gather(self._waiting_bundles(), self._ray.unplaced_actors())
+        return any(tag_name(tag) in resources for resources in (*actors, *(each.resources for each in bundles)))
 
     async def _release_some(self, wanted: Wanted, waiting_bundles: Collection[Shape], leaving: set[str]) -> list[str]:
         """`leaving` has the nodes that this request is untagging right now, which no bundle can count on."""
@@ -105,21 +132,22 @@ class Tags:
 
     async def _release_if_idle(self, node_id: str, tag: int, quiet: bool = False) -> bool:
         with contextlib.suppress(UnavailableError):
-            if not quiet and await self._has_queued_work(node_id, tag):
+            if not quiet and await self._has_untagged_work(node_id, tag):
                 return False
             if await self._strip(node_id, tag):
                 return True
             await self._resize(node_id, {tag_name(tag): FULL})
         return False
 
-    async def _has_queued_work(self, node_id: str, tag: int) -> bool:
-        """Work that waits on a raylet holds no tag yet, and Ray fails it if no other node can run it."""
+    async def _has_untagged_work(self, node_id: str, tag: int) -> bool:
+        """Work that waits on a raylet holds no tag yet, and Ray would fail it if no other node can run it."""
         node = self._node(node_id)
         load = await self._ray.load_on(node)
         if load.active:
-            # A task that waits for its arguments shows in no queue, only in what the raylet tells the GCS.
+            # A task that waits for its arguments shows in no queue, and work that bypassed us has no tag. Both show
+            # only in what the raylet tells the GCS.
             await asyncio.sleep(SYNC_DELAY_S)
-            if await self._ray.is_pulling_arguments(node):
+            if any(each.working for each in await self._ray.nodes(only=node_id)):
                 return True
             load = await self._ray.load_on(node)
         return any(tag_name(tag) in shape for shape in load.queued)

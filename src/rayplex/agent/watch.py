@@ -8,7 +8,7 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 
-from rayplex.agent.private.cluster import RayCluster, RayNode
+from rayplex.agent.private.cluster import Demand, RayCluster, RayNode
 from rayplex.agent.tags import Tags, sole_tag
 from rayplex.core.errors import UnavailableError
 from rayplex.core.resources import NodeReport, Resources
@@ -19,7 +19,6 @@ QUICK_PAUSE_S = 0.05
 SLOW_PAUSE_S = 0.5
 QUICK_FOR_S = 2.0
 HEARTBEAT_S = 5.0
-UNTYPED = "default"
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +31,7 @@ class Watch:
         self._changed = Signal()
         self._hurried = Signal()
         self._quick_until = 0.0
+        self.demand = Demand({}, [])
         self._out_of_step: set[str] = set()
         self._woken: dict[str, set[str]] = {}
         """For each parked group, the nodes that its tag was on when it was last woken."""
@@ -94,31 +94,32 @@ class Watch:
         self._out_of_step = differing - doubtful
 
     async def _wake_groups(self, totals: Mapping[str, Resources]) -> None:
-        waiting = await self._ray.waiting_groups()
-        self._woken = {group.id: self._woken[group.id] for group in waiting if group.id in self._woken}
+        self.demand = await self._ray.demand()
+        self._woken = {group_id: nodes for group_id, nodes in self._woken.items() if group_id in self.demand.groups}
         wake = False
-        for group in waiting:
-            tags = {tag for bundle in group.bundles for tag in tags_in(bundle.resources)}
+        for group_id, group in self.demand.groups.items():
+            tags = {tag for bundle in group.shapes for tag in tags_in(bundle.resources)}
             members = {node_id for node_id, resources in totals.items() if tags & tags_in(resources)}
-            placeable = all(self._tags.fitting(bundle, members) for bundle in group.bundles)
-            if placeable and self._woken.get(group.id) != members and await self._ray.is_parked(group.id):
-                self._woken[group.id] = members
+            if not all(self._tags.fitting(bundle, members) for bundle in group.shapes):
+                self._woken.pop(group_id, None)
+            elif self._woken.get(group_id) != members and (await self._ray.group(group_id))[1]:
+                self._woken[group_id] = members
                 wake = True
-            elif not placeable:
-                self._woken.pop(group.id, None)
         if wake:
             await self._ray.wake_parked_groups()
 
     def _report(self, node: RayNode, total: Resources, available: Resources) -> NodeReport:
         return NodeReport(
             node.id,
-            node.type or UNTYPED,
+            node.type,
             node.hostname,
             node.alive,
             tag=sole_tag(self._tags.totals.get(node.id, {})),
-            busy=any(total[name] - available.get(name, 0) > SLIVER / 2 for name in map(tag_name, tags_in(total))),
+            busy=node.working
+            or any(total[name] - available.get(name, 0) > SLIVER / 2 for name in map(tag_name, tags_in(total))),
             total=_users_own(total),
             available=_users_own(available),
+            labels=node.labels,
         )
 
 

@@ -1,20 +1,32 @@
 """The native API."""
 
 import os
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from pydantic import BaseModel, StrictBool, StrictInt
 
 from rayplex import __version__
-from rayplex.api.requests import Body, JobSubmission, Plane, ReplicaSets, TheCluster
-from rayplex.control.cluster import ManagedCluster
-from rayplex.core.clusters import ClusterStatus, WorkerGroup
+from rayplex.api.models import (
+    Attachment,
+    ClusterModel,
+    ClusterShape,
+    JobModel,
+    LeftoverModel,
+    NewVirtualCluster,
+    ServerStatus,
+    Survey,
+    VirtualClusterModel,
+    VirtualClusterUpdate,
+    cluster_model,
+    job_model,
+    leftover_model,
+)
+from rayplex.api.requests import JobSubmission, Plane, TheCluster
+from rayplex.core.audit import Audit
+from rayplex.core.clusters import AgentAddress, WorkerGroup
 from rayplex.core.errors import NotFoundError
 from rayplex.core.inventory import Filter
-from rayplex.core.jobs import Job, JobStatus
 
 router = APIRouter(prefix="/api/v1")
 
@@ -23,134 +35,43 @@ CLUSTER = WORKSPACE + "/clusters/{cluster}"
 Limit = Annotated[int, Query(ge=0, le=100_000)]
 
 
-class WorkerGroupModel(Body):
-    name: str
-    count: StrictInt
-    cpus: StrictInt
-
-
-class ClusterShape(Body):
-    worker_groups: list[WorkerGroupModel]
-
-
-class ClusterModel(BaseModel):
-    workspace: str
-    name: str
-    uid: str
-    status: ClusterStatus
-    message: str | None
-    ready_workers: int
-    desired_workers: int
-    ray_version: str | None
-    worker_groups: list[WorkerGroupModel]
-
-
-class ServerStatus(BaseModel):
-    version: str
-    server_pid: int
-    clusters: list[ClusterModel]
-
-
-class NewVirtualCluster(Body):
-    id: str
-    parent_id: str | None = None
-    divisible: StrictBool = False
-    replica_sets: ReplicaSets
-
-
-class VirtualClusterUpdate(Body):
-    replica_sets: ReplicaSets
-    divisible: StrictBool | None = None
-    revision: int | None = None
-
-
-class NodeInstance(BaseModel):
-    hostname: str
-    template_id: str
-    is_dead: bool
-
-
-class VirtualClusterModel(BaseModel):
-    virtual_cluster_id: str
-    divisible: bool
-    divided_clusters: dict[str, str]
-    replica_sets: dict[str, int]
-    undivided_replica_sets: dict[str, int]
-    resources_usage: dict[str, str]
-    visible_node_instances: dict[str, NodeInstance] | None = None
-    undivided_nodes: dict[str, NodeInstance] | None = None
-    revision: int | None = None
-
-
-class JobModel(BaseModel):
-    submission_id: str
-    status: JobStatus
-    virtual_cluster_id: str
-    entrypoint: str
-    message: str | None
-    replica_sets: Mapping[str, int] | None
-    metadata: Mapping[str, str]
-    start_time: int
-    end_time: int | None
-    job_id: str | None
-    driver_node_id: str | None
-    driver_exit_code: int | None
-
-
-def _cluster_model(cluster: ManagedCluster) -> ClusterModel:
-    record, connected = cluster.record, cluster.connection.now
-    return ClusterModel(
-        workspace=record.workspace,
-        name=record.name,
-        uid=record.uid,
-        desired_workers=record.desired_workers,
-        ray_version=connected.ray.version if connected else None,
-        worker_groups=[WorkerGroupModel(**vars(group)) for group in record.worker_groups],
-        **vars(cluster.health()),
-    )
-
-
-def _job_model(job: Job) -> JobModel:
-    return JobModel(
-        submission_id=job.submission_id,
-        status=job.progress.status,
-        virtual_cluster_id=job.virtual_cluster_id,
-        entrypoint=job.request.entrypoint,
-        message=job.progress.message,
-        replica_sets=job.request.replica_sets,
-        metadata=job.request.metadata,
-        start_time=job.submitted_ms,
-        end_time=job.ended_ms,
-        job_id=job.ray_job_id,
-        driver_node_id=job.progress.driver_node_id,
-        driver_exit_code=job.progress.driver_exit_code,
-    )
-
-
 @router.get("/status")
 async def get_status(plane: Plane) -> ServerStatus:
     return ServerStatus(
-        version=__version__, server_pid=os.getpid(), clusters=list(map(_cluster_model, plane.clusters()))
+        version=__version__, server_pid=os.getpid(), clusters=list(map(cluster_model, plane.clusters()))
     )
 
 
 @router.get(CLUSTER)
 async def get_cluster(the: TheCluster) -> ClusterModel:
-    return _cluster_model(the)
+    return cluster_model(the)
 
 
 @router.put(CLUSTER, status_code=202)
 async def start_cluster(plane: Plane, workspace: str, cluster: str, shape: ClusterShape) -> ClusterModel:
     """Create the cluster if need be, and start whatever of it does not run. It is STARTING until that is done."""
     groups = [WorkerGroup(**dict(group)) for group in shape.worker_groups]
-    return _cluster_model(await plane.start_cluster(workspace, cluster, groups))
+    return cluster_model(await plane.start_cluster(workspace, cluster, groups))
 
 
 @router.post(CLUSTER + "/stop")
 async def stop_cluster(the: TheCluster) -> ClusterModel:
     """End its jobs and all its processes. Its virtual clusters get their nodes back at the next start."""
     await the.stop()
-    return _cluster_model(the)
+    return cluster_model(the)
+
+
+@router.post(CLUSTER + "/attach", response_model=Survey)
+async def attach_cluster(plane: Plane, workspace: str, cluster: str, attachment: Attachment) -> Any:
+    """Bring a running Ray cluster under Rayplex, through the agent on its head."""
+    agent = AgentAddress(attachment.agent_url.rstrip("/"), attachment.agent_token, attachment.ca_certificate)
+    return await plane.attach_cluster(workspace, cluster, agent, attachment.dry_run)
+
+
+@router.post(CLUSTER + "/detach")
+async def detach_cluster(the: TheCluster) -> ClusterModel:
+    await the.detach()
+    return cluster_model(the)
 
 
 @router.get(CLUSTER + "/virtual-clusters", response_model=list[VirtualClusterModel], response_model_exclude_none=True)
@@ -194,20 +115,20 @@ async def submit_job(
     idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
 ) -> JobModel:
     """Repeating a request with the same `Idempotency-Key` returns the job that the first one made."""
-    return _job_model(await the.jobs.submit(submission.request(), request.user, key=idempotency_key))
+    return job_model(await the.jobs.submit(submission.request(), request.user, key=idempotency_key))
 
 
 @router.get(CLUSTER + "/jobs")
 async def list_jobs(the: TheCluster, virtual_cluster_id: str | None = None, limit: Limit = 100) -> list[JobModel]:
     """The newest first."""
-    return list(map(_job_model, await the.jobs.newest(virtual_cluster_id, limit)))
+    return list(map(job_model, await the.jobs.newest(virtual_cluster_id, limit)))
 
 
 @router.get(CLUSTER + "/jobs/{job_id}")
 async def get_job(the: TheCluster, job_id: str, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> JobModel:
     """With `wait`, answers when the job has finished or after that many seconds."""
     job = await the.jobs.get(job_id)
-    return _job_model(await the.jobs.wait(job, wait) if wait else job)
+    return job_model(await the.jobs.wait(job, wait) if wait else job)
 
 
 @router.post(CLUSTER + "/jobs/{job_id}/stop")
@@ -227,6 +148,23 @@ async def get_job_log(
     """The log's bytes from `offset` on. With `follow`, the response ends when the job does."""
     log = the.jobs.log(await the.jobs.get(job_id), offset, follow)
     return StreamingResponse(log, media_type="text/plain", headers={"x-content-type-options": "nosniff"})
+
+
+@router.get(CLUSTER + "/jobs/{job_id}/audit")
+async def audit_job(the: TheCluster, job_id: str) -> Audit:
+    """Where Ray says that the job's work ran, and who held each of those nodes at the time."""
+    return await the.aftermath.audit(job_id)
+
+
+@router.post(CLUSTER + "/jobs/{job_id}/reap")
+async def reap_job(the: TheCluster, job_id: str) -> list[LeftoverModel]:
+    return list(map(leftover_model, await the.aftermath.reap(job_id)))
+
+
+@router.get(CLUSTER + "/leftovers")
+async def list_leftovers(the: TheCluster) -> list[LeftoverModel]:
+    """The detached actors and placement groups of finished jobs."""
+    return list(map(leftover_model, await the.aftermath.leftovers()))
 
 
 @router.get(WORKSPACE + "/packages/{name}")

@@ -59,7 +59,7 @@ class JobSubmission(Body):
         )
 
 
-_B = TypeVar("_B", bound=Body)
+_B = TypeVar("_B", bound=BaseModel)
 
 
 async def read_body(request: Request, model: type[_B]) -> _B:

@@ -1,15 +1,8 @@
 """What the control plane asks of a backend. Every method is safe to repeat, also after a crash in the middle of it."""
 
-from dataclasses import dataclass
 from typing import Protocol
 
-from rayplex.core.clusters import Cluster
-
-
-@dataclass(frozen=True)
-class AgentAddress:
-    url: str
-    token: str
+from rayplex.core.clusters import AgentAddress, Cluster
 
 
 class Backend(Protocol):
@@ -22,8 +15,8 @@ class Backend(Protocol):
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         """Where the agent listens, after starting it again if need be. None if the head does not run."""
 
-    def running_workers(self, cluster: Cluster) -> set[str]:
-        """The Ray node ids of the workers that run now. Ray itself takes seconds to notice a death."""
+    def running_workers(self, cluster: Cluster) -> set[str] | None:
+        """The Ray node ids of the workers that run now, if the backend can tell. Ray takes seconds to see a death."""
 
     async def stop(self, cluster: Cluster) -> None:
         """End everything that `start` started, and all that those processes started."""

@@ -115,6 +115,8 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
         **options: Any,
     ) -> Any:
         check: bool | str = {"true": True, "false": False}.get(verify.lower(), verify)
+        # The `cluster` commands name theirs as an argument.
+        cluster = options.pop("name", cluster)
         client = Client(address, workspace=workspace, cluster=cluster, timeout=timeout, headers=headers, verify=check)
         return command(client, **options)
 

@@ -1,23 +1,23 @@
-"""`rayplex up`, `down`, `status`, `env` and `server`: the commands that act on this machine's home."""
+"""`rayplex up`, `down`, `status` and `env`: the commands that act on this machine's home."""
 
 import contextlib
 import shlex
 import time
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any
 
 import click
 
-from rayplex.cli.base import Command, cluster_options
+from rayplex.cli.base import Command, JsonObject, cluster_options
 from rayplex.cli.output import echo_data, format_option, table
-from rayplex.client import Client, Cluster, NotFoundError, RayplexError, UnavailableError, WorkerGroup
+from rayplex.client import Client, Cluster, InvalidError, NotFoundError, RayplexError, UnavailableError, WorkerGroup
 from rayplex.client.address import home_address
 from rayplex.core.clusters import check_groups
 from rayplex.home import Home
 
 DEFAULT_NODES = {"a": 2, "b": 2}
 DEFAULT_NODE_CPUS = 2
+_RESOURCES_EXAMPLE = '{"b": {"GPU": 1, "disk": 4}}'
 
 port_option = click.option("--port", type=click.IntRange(0, 65535), help="Default: the last one used, or any free one.")
 
@@ -43,25 +43,39 @@ def _parse_nodes(_context: click.Context, _option: click.Parameter, text: str | 
     return nodes
 
 
-def _shape(nodes: dict[str, int] | None, node_cpus: int | None, stored: list[WorkerGroup]) -> list[WorkerGroup]:
+def _shape(
+    nodes: dict[str, int] | None, node_cpus: int | None, resources: dict[str, Any] | None, stored: list[WorkerGroup]
+) -> list[WorkerGroup]:
     """What is not given stays as it was."""
     cpus = node_cpus or (stored[0].cpus if stored else DEFAULT_NODE_CPUS)
     counts = nodes or {group.name: group.count for group in stored} or DEFAULT_NODES
-    return [WorkerGroup(name, count, cpus) for name, count in counts.items()]
+    for name, amounts in (resources or {}).items():
+        if name not in counts:
+            raise InvalidError(f"--node-resources names {name}, which is not one of the node types.")
+        if not isinstance(amounts, dict) or not all(type(amount) in (int, float) for amount in amounts.values()):
+            raise InvalidError(f"--node-resources must give {name} an object of amounts, like {_RESOURCES_EXAMPLE}.")
+    extras = {group.name: group.resources for group in stored} if resources is None else resources
+    return [WorkerGroup(name, count, cpus, extras.get(name, {})) for name, count in counts.items()]
 
 
 @click.command(cls=Command)
 @click.option("--nodes", callback=_parse_nodes, help="Worker nodes by type. Default: as last time, or a=2,b=2.")
 @click.option("--node-cpus", type=click.IntRange(1), help="CPUs of each worker. Default: as last time, or 2.")
+@click.option(
+    "--node-resources",
+    "resources",
+    type=JsonObject(_RESOURCES_EXAMPLE),
+    help=f"GPUs and custom resources of each worker, by type, such as '{_RESOURCES_EXAMPLE}'.",
+)
 @port_option
-def up(nodes: dict[str, int] | None, node_cpus: int | None, port: int | None) -> None:
+def up(nodes: dict[str, int] | None, node_cpus: int | None, resources: dict[str, Any] | None, port: int | None) -> None:
     """Start the server and a local Ray cluster in the background.
 
     Run again, it revives what has died, adopts what has not, and adds any further nodes.
     """
     from rayplex import daemon
 
-    check_groups(_shape(nodes, node_cpus, []), running=())
+    check_groups(_shape(nodes, node_cpus, resources if nodes else None, []), running=())
     home, began = Home.current(), time.monotonic()
     click.echo("Starting the server.", err=True)
     daemon.start_server(home, port)
@@ -71,7 +85,7 @@ def up(nodes: dict[str, int] | None, node_cpus: int | None, port: int | None) ->
             stored = client.get_cluster().worker_groups
         except NotFoundError:
             stored = []
-        cluster = _show_progress(client, client.start_cluster(_shape(nodes, node_cpus, stored)))
+        cluster = _show_progress(client, client.start_cluster(_shape(nodes, node_cpus, resources, stored)))
     except UnavailableError:
         time.sleep(0.5)
         if home.server_is_running():
@@ -81,6 +95,9 @@ def up(nodes: dict[str, int] | None, node_cpus: int | None, port: int | None) ->
         raise UnavailableError(f"The cluster is {cluster.status}. {cluster.message or ''}")
     types = ", ".join(f"{group.count} of type {group.name}" for group in cluster.worker_groups)
     click.echo(f"READY in {time.monotonic() - began:.1f} s at {client.address.server}, with workers: {types}.")
+    for each in client.list_virtual_clusters(detail=True, limit=10_000)[1:]:
+        if dead := sum(node.is_dead for node in (each.undivided_nodes or {}).values()):
+            click.echo(f"The virtual cluster {each.virtual_cluster_id} is short of {dead} of its nodes.", err=True)
     click.echo('To point `ray` commands at it: eval "$(rayplex env)"')
 
 
@@ -101,10 +118,13 @@ def down() -> None:
     from rayplex import daemon
 
     home = Home.current()
-    # The server stops jobs gently and saves their logs. If it cannot, their processes still have to end.
+    # It takes a server to stop jobs gently and save their results. If none can, the processes still have to end.
     with contextlib.suppress(RayplexError):
+        if any(home.clusters.glob("*/head.process")):
+            daemon.start_server(home, None)
         for cluster in _home_client(home).server_status().clusters:
-            _home_client(home, cluster.workspace, cluster.name).stop_cluster()
+            if cluster.type == "local":
+                _home_client(home, cluster.workspace, cluster.name).stop_cluster()
     daemon.stop_everything(home)
     click.echo("Rayplex is down.")
 
@@ -112,7 +132,7 @@ def down() -> None:
 @click.command(cls=Command)
 @format_option
 def status(output_format: str) -> None:
-    """Show the server's address and health. Exits with 0 only if every cluster is READY."""
+    """Show the server's address and health. Exits with 0 only if every cluster that should run is READY."""
     home = Home.current()
     report: dict[str, Any] = {
         "health": "down",
@@ -125,7 +145,11 @@ def status(output_format: str) -> None:
     try:
         client = _home_client(home)
         found = client.server_status()
-        problems = [f"The cluster {each.name} is {each.status}." for each in found.clusters if each.status != "READY"]
+        problems = [
+            f"The cluster {each.name} is {each.status}."
+            for each in found.clusters
+            if each.status not in ("READY", "SUSPENDED")
+        ]
         problem = next(iter(problems), None)
         short = any(each.ready_workers < each.desired_workers for each in found.clusters)
         health = "unhealthy" if problem else "degraded" if short else "healthy"
@@ -164,23 +188,10 @@ def env(virtual_cluster_id: str | None, workspace: str | None, cluster: str | No
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": token,
     }
+    if virtual_cluster_id is not None:
+        # The `serve` command has a variable of its own.
+        variables["RAY_DASHBOARD_ADDRESS"] = variables["RAY_ADDRESS"]
     if output_format in ("json", "yaml"):
         echo_data(variables, output_format)
     else:
         click.echo("\n".join(f"export {name}={shlex.quote(value)}" for name, value in variables.items()))
-
-
-@click.command(cls=Command)
-@port_option
-@click.option(
-    "--work-dir",
-    type=click.Path(resolve_path=True, path_type=Path),
-    default=".",
-    help="Where jobs without a working_dir run. Default: here.",
-)
-def server(port: int | None, work_dir: Path) -> None:
-    """Run the server in the foreground. Clusters and jobs go on running when it ends."""
-    from rayplex import daemon, server
-
-    daemon.require_server_extra()
-    server.run(Home.current(), port, work_dir)

@@ -3,7 +3,7 @@
 import click
 
 from rayplex import __version__
-from rayplex.cli import job, local, vcluster
+from rayplex.cli import cluster, foreground, job, local, vcluster
 from rayplex.cli.base import Group
 
 
@@ -13,5 +13,9 @@ def cli() -> None:
     """Share one Ray cluster between many teams. Start with `rayplex up`."""
 
 
-for command in (local.up, local.down, local.status, local.env, local.server, vcluster.vcluster, job.job):
+for command in (
+    *(local.up, local.down, local.status, local.env),
+    *(vcluster.vcluster, job.job, cluster.cluster),
+    *(foreground.server, foreground.agent, foreground.node),
+):
     cli.add_command(command)

@@ -28,6 +28,14 @@ def echo_data(data: object, output_format: str) -> None:
     click.echo(yaml.safe_dump(data, indent=4, explicit_start=True, sort_keys=False, allow_unicode=True), nl=False)
 
 
+def echo_rows(rows: Sequence[Row], output_format: str, if_none: str, columns: Sequence[str] | None = None) -> None:
+    """A table has only `columns`; JSON and YAML have everything."""
+    if output_format in ("json", "yaml"):
+        echo_data(rows, output_format)
+    else:
+        click.echo(table([{name: row[name] for name in columns or row} for row in rows]) if rows else if_none)
+
+
 def table(rows: Sequence[Row], numbered: bool = False) -> str:
     """A mapping in a cell takes one line for each key."""
     cells = [[[name.upper()] for name in rows[0]], *([_lines(value) for value in row.values()] for row in rows)]

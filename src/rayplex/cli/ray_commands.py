@@ -48,9 +48,13 @@ def _add_placement(submit: click.Command, place_jobs: PlaceJobs) -> None:
 
     @functools.wraps(stock_submit)
     def submit_in_place(virtual_cluster_id: str | None, replica_sets: dict[str, int] | None, **options: Any) -> Any:
-        if virtual_cluster_id is not None or replica_sets is not None:
-            place_jobs(virtual_cluster_id, replica_sets)
-        return stock_submit(**options)
+        if virtual_cluster_id is None and replica_sets is None:
+            return stock_submit(**options)
+        place_jobs(virtual_cluster_id, replica_sets)
+        try:
+            return stock_submit(**options)
+        except (RuntimeError, ValueError, ConnectionError) as error:
+            raise click.ClickException(" ".join(str(error).split())) from error
 
     submit.callback = submit_in_place
     placement_options(submit)

@@ -1,7 +1,17 @@
 """The Python client. It needs neither Ray nor the server's libraries."""
 
 from rayplex.client.client import Client
-from rayplex.client.models import Cluster, Job, NodeInstance, ServerStatus, VirtualCluster
+from rayplex.client.models import (
+    Audit,
+    Cluster,
+    Finding,
+    Job,
+    Leftover,
+    NodeInstance,
+    ServerStatus,
+    SurveyedNode,
+    VirtualCluster,
+)
 from rayplex.core.clusters import WorkerGroup
 from rayplex.core.errors import (
     ConflictError,
@@ -14,15 +24,19 @@ from rayplex.core.errors import (
 )
 
 __all__ = [
+    "Audit",
     "Client",
     "Cluster",
     "ConflictError",
+    "Finding",
     "InvalidError",
     "Job",
+    "Leftover",
     "NodeInstance",
     "NotFoundError",
     "RayplexError",
     "ServerStatus",
+    "SurveyedNode",
     "TooLargeError",
     "UnauthorizedError",
     "UnavailableError",

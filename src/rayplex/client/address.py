@@ -73,13 +73,16 @@ def home_address(home: Home) -> Address:
     return Address(server)
 
 
+def is_own_server(server: str) -> bool:
+    return server.replace("//localhost:", "//127.0.0.1:") == local_server(Home.current())
+
+
 def find_token(server: str) -> str | None:
     """The home's token goes to the home's own server only."""
     if token := os.environ.get("RAYPLEX_TOKEN"):
         return token.strip()
-    home = Home.current()
-    if server.replace("//localhost:", "//127.0.0.1:") == local_server(home):
-        return home.token.read_text().strip()
+    if is_own_server(server):
+        return Home.current().token.read_text().strip()
     if path := os.environ.get("RAY_AUTH_TOKEN_PATH"):
         return Path(path).read_text().strip()
     return os.environ.get("RAY_AUTH_TOKEN", "").strip() or None

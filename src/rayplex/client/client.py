@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import IO, Any
 
-from rayplex.client.address import DEFAULT, Address, escape, find_address, find_token
-from rayplex.client.models import Cluster, Job, ServerStatus, VirtualCluster
+from rayplex.client.address import DEFAULT, Address, escape, find_address, find_token, is_own_server
+from rayplex.client.models import Audit, Cluster, Job, Leftover, ServerStatus, SurveyedNode, VirtualCluster
 from rayplex.client.transport import Transport
 from rayplex.core.clusters import WorkerGroup
 from rayplex.core.errors import InvalidError, NotFoundError, UnavailableError
@@ -47,7 +47,8 @@ class Client:
             all_headers["x-ray-authorization" if "authorization" in all_headers else "authorization"] = (
                 f"Bearer {token}"
             )
-        self._http = Transport(found.server, all_headers, verify, timeout)
+        # The home's own server is on this machine, whatever name its certificate has.
+        self._http = Transport(found.server, all_headers, False if is_own_server(found.server) else verify, timeout)
         self._workspace = f"/workspaces/{escape(self.address.workspace or DEFAULT)}"
         self._cluster = f"{self._workspace}/clusters/{escape(self.address.cluster or DEFAULT)}"
 
@@ -64,6 +65,25 @@ class Client:
 
     def stop_cluster(self) -> Cluster:
         return Cluster.parse(self._http.call("POST", f"{self._cluster}/stop", patience=60))
+
+    def attach_cluster(
+        self, agent_url: str, agent_token: str, *, ca_certificate: str | None = None, dry_run: bool = False
+    ) -> list[SurveyedNode]:
+        """Bring the Ray cluster beside that agent under Rayplex, under this client's cluster name."""
+        body = {
+            "agent_url": agent_url,
+            "agent_token": agent_token,
+            "ca_certificate": ca_certificate,
+            "dry_run": dry_run,
+        }
+        return list(
+            map(
+                SurveyedNode.parse, self._http.call("POST", f"{self._cluster}/attach", body=body, patience=120)["nodes"]
+            )
+        )
+
+    def detach_cluster(self) -> Cluster:
+        return Cluster.parse(self._http.call("POST", f"{self._cluster}/detach"))
 
     def create_virtual_cluster(
         self, id: str, replica_sets: Mapping[str, int], *, divisible: bool = False, parent_id: str | None = None
@@ -156,6 +176,16 @@ class Client:
 
     def delete_job(self, job_id: str) -> None:
         self._http.call("DELETE", self._job(job_id))
+
+    def audit_job(self, job_id: str) -> Audit:
+        return Audit.parse(self._http.call("GET", f"{self._job(job_id)}/audit", patience=60))
+
+    def list_leftovers(self) -> list[Leftover]:
+        return list(map(Leftover.parse, self._http.call("GET", f"{self._cluster}/leftovers")))
+
+    def reap_job(self, job_id: str) -> list[Leftover]:
+        """End what a finished job left behind, and return that."""
+        return list(map(Leftover.parse, self._http.call("POST", f"{self._job(job_id)}/reap")))
 
     def get_job_logs(self, job_id: str) -> str:
         return "".join(self.stream_job_logs(job_id, follow=False))

@@ -21,6 +21,7 @@ class Cluster:
     workspace: str
     name: str
     uid: str
+    type: Literal["local", "attached"]
     status: Literal["STARTING", "READY", "UNHEALTHY", "SUSPENDED"]
     message: str | None
     ready_workers: int
@@ -54,7 +55,7 @@ class NodeInstance:
 
 @dataclass(frozen=True)
 class VirtualCluster:
-    """The last three fields are None in a list that was asked for without `detail`."""
+    """The last four fields are None in a list that was asked for without `detail`."""
 
     virtual_cluster_id: str
     divisible: bool
@@ -65,6 +66,8 @@ class VirtualCluster:
     visible_node_instances: dict[str, NodeInstance] | None
     undivided_nodes: dict[str, NodeInstance] | None
     revision: int | None
+    serve_address: str | None
+    """Where its Serve applications answer, once it has any."""
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "VirtualCluster":
@@ -100,4 +103,64 @@ class Job:
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Job":
+        return _build(cls, data)
+
+
+@dataclass(frozen=True)
+class Leftover:
+    """A detached actor or placement group of a finished job."""
+
+    submission_id: str
+    virtual_cluster_id: str
+    kind: Literal["actor", "placement_group"]
+    name: str
+    namespace: str
+    class_name: str
+    state: str
+    id: str
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "Leftover":
+        return _build(cls, data)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Work of one kind and name that ran on one node, while `holder` had it."""
+
+    verdict: Literal["inside", "helper", "outside", "bypassed"]
+    kind: Literal["driver", "task", "actor", "bundle"]
+    name: str
+    count: int
+    node_id: str
+    holder: str | None
+    ray_job_id: str
+
+
+@dataclass(frozen=True)
+class Audit:
+    virtual_cluster_id: str | None
+    verdict: Literal["inside", "outside", "bypassed", "unknown"]
+    findings: list[Finding]
+    gaps: list[str]
+    """Where Ray's record is cut short. The verdict covers only what it has."""
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "Audit":
+        return _build(cls, data, findings=[_build(Finding, each) for each in data["findings"]])
+
+
+@dataclass(frozen=True)
+class SurveyedNode:
+    node_id: str
+    hostname: str
+    address: str
+    type: str | None
+    """None for the head."""
+    busy: bool
+    has_package: bool | None
+    """None if the node did not answer."""
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "SurveyedNode":
         return _build(cls, data)

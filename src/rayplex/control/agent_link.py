@@ -3,18 +3,21 @@
 import asyncio
 import base64
 import json
+import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import aiohttp
 
-from rayplex.backends.contract import AgentAddress
-from rayplex.core.errors import UnavailableError, error_for_status
+from rayplex.core.audit import Placement, RayRecord
+from rayplex.core.clusters import AgentAddress
+from rayplex.core.errors import InvalidError, UnavailableError, error_for_status
 from rayplex.core.jobs import Attempt, JobStatus, Progress
+from rayplex.core.leftovers import Leftover
 from rayplex.core.resources import NodeReport
 from rayplex.signals import Signal
 
@@ -29,6 +32,16 @@ class RayIdentity:
     """Differs each time the Ray cluster is started."""
     version: str
     commit: str
+    head_ip: str
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """What the fence has to know of a virtual cluster."""
+
+    virtual_cluster_id: str
+    tag: int
+    serve_port: int
 
 
 class AgentLink:
@@ -38,7 +51,7 @@ class AgentLink:
             headers={"authorization": f"Bearer {address.token}", "x-rayplex-epoch": str(epoch)},
             timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE_LIMIT_S),
             # Each running job holds a stream.
-            connector=aiohttp.TCPConnector(limit=0),
+            connector=aiohttp.TCPConnector(limit=0, ssl=_tls(address)),
         )
 
     async def close(self) -> None:
@@ -49,7 +62,9 @@ class AgentLink:
         async for line in self._lines("/nodes"):
             yield RayIdentity(**line["ray"]), [NodeReport(**node) for node in line["nodes"]]
 
-    async def release(self, wanted: list[dict[str, Any]], retiring: int | None) -> tuple[list[list[str]], bool]:
+    async def release(
+        self, wanted: list[dict[str, Any]], retiring: dict[str, Any] | None
+    ) -> tuple[list[list[str]], bool]:
         reply = await self._call("POST", "/tags/release", json={"wanted": wanted, "retiring": retiring})
         return reply["idle"], reply["work_waiting"]
 
@@ -62,20 +77,36 @@ class AgentLink:
             with content.open("rb") as file:
                 await self._call("PUT", f"/packages/{quote(name)}", data=file)
 
-    async def submit(self, attempt: Attempt, virtual_cluster_id: str, tag: int, request: Mapping[str, Any]) -> None:
-        body = {
-            "session": attempt.ray_session,
-            "virtual_cluster_id": virtual_cluster_id,
-            "tag": tag,
-            "request": request,
-        }
+    async def submit(self, attempt: Attempt, tenant: Tenant, request: Mapping[str, Any]) -> None:
+        body = {"session": attempt.ray_session, "tenant": vars(tenant), "request": request}
         await self._call("PUT", _job_path(attempt), json=body)
 
-    async def stop(self, attempt: Attempt) -> None:
-        await self._call("POST", f"{_job_path(attempt)}/stop")
+    async def stop(self, attempt: Attempt) -> bool:
+        """Whether Ray has the attempt at all."""
+        return bool(await self._call("POST", f"{_job_path(attempt)}/stop"))
 
-    async def follow(self, attempt: Attempt, offset: int) -> AsyncIterator[Progress | bytes]:
-        async for line in self._lines(f"{_job_path(attempt)}?offset={offset}"):
+    async def record(self, job_id: str) -> RayRecord:
+        reply = await self._call("GET", f"/jobs/{quote(job_id, safe='')}/record")
+        own, strangers = ([Placement(**each) for each in reply[part]] for part in ("own", "strangers"))
+        return RayRecord(own, strangers, reply["gaps"])
+
+    async def detached(self) -> list[Leftover]:
+        return [Leftover(**each) for each in await self._call("GET", "/detached")]
+
+    async def reap(self, ray_submission_ids: list[str]) -> list[Leftover]:
+        return [Leftover(**each) for each in await self._call("POST", "/detached/reap", json=ray_submission_ids)]
+
+    async def call_serve(self, tenant: Tenant, call: Mapping[str, Any]) -> Any:
+        return await self._call("POST", "/serve", json={"tenant": vars(tenant), "call": call})
+
+    async def survey(self) -> Any:
+        return await self._call("GET", "/survey")
+
+    async def clear_tags(self) -> None:
+        await self._call("POST", "/tags/clear")
+
+    async def follow(self, attempt: Attempt, tenant: Tenant, offset: int) -> AsyncIterator[Progress | bytes]:
+        async for line in self._lines(f"{_job_path(attempt)}?{urlencode({**vars(tenant), 'offset': offset})}"):
             if "log" in line:
                 yield base64.b64decode(line["log"])
             else:
@@ -100,11 +131,20 @@ class AgentLink:
             raise UnavailableError("The link to the cluster's agent has been closed.")
         try:
             async with self._http.request(method, path, **options) as response:
+                if response.status == 401:
+                    raise UnavailableError("The cluster's agent refused the token.")
                 if not response.ok:
                     raise error_for_status(response.status)(await response.text())
                 yield response
         except (aiohttp.ClientError, asyncio.TimeoutError) as error:
-            raise UnavailableError(f"The cluster's agent did not answer: {error!r}") from error
+            raise UnavailableError(f"The cluster's agent did not answer: {error or type(error).__name__}") from error
+
+
+def _tls(address: AgentAddress) -> ssl.SSLContext | bool:
+    try:
+        return ssl.create_default_context(cadata=address.ca_certificate) if address.ca_certificate else True
+    except (ssl.SSLError, TypeError) as error:
+        raise InvalidError("The CA certificate is not in PEM form.") from error
 
 
 def _job_path(attempt: Attempt) -> str:

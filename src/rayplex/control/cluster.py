@@ -1,22 +1,26 @@
 """One Ray cluster under the server's control: starting it, stopping it and staying connected to it."""
 
 import asyncio
+import contextlib
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from rayplex.backends.contract import Backend
+from rayplex.control.aftermath import Aftermath
 from rayplex.control.agent_link import AgentLink, Connected, Connection
 from rayplex.control.jobs import Jobs
 from rayplex.control.partition import Partition
 from rayplex.control.supervision import Stores
-from rayplex.core.clusters import Cluster, ClusterStatus, WorkerGroup, check_groups
-from rayplex.core.errors import RayplexError, UnavailableError
-from rayplex.core.tree import Tree
+from rayplex.core.clusters import AgentAddress, Cluster, ClusterStatus, WorkerGroup, check_groups
+from rayplex.core.errors import ConflictError, RayplexError, UnavailableError
+from rayplex.core.names import PRIMARY, invalid
+from rayplex.core.tree import Kind, Tree
 from rayplex.signals import Signal
 from rayplex.store import clusters
 
-REDIAL_S = 0.1
+REDIAL_S, ATTACHED_REDIAL_S = 0.1, 1.0
 SAFETY_NET_S = 30
 NODES_TIMEOUT_S = 60
 
@@ -28,14 +32,16 @@ class Health:
     status: ClusterStatus
     message: str | None
     ready_workers: int
+    desired_workers: int
 
 
 class ManagedCluster:
     def __init__(self, record: Cluster, tree: Tree, backend: Backend, stores: Stores, epoch: int) -> None:
         self.record = record
         self.connection = Connection()
-        self.partition = Partition(record.uid, tree, stores.database, self.connection)
+        self.partition = Partition(record, tree, stores.database, self.connection)
         self.jobs = Jobs(record, stores, self.connection, self.partition)
+        self.aftermath = Aftermath(record.uid, stores.database, self.connection, self.jobs)
         self._backend = backend
         self._database = stores.database
         self._epoch = epoch
@@ -60,34 +66,85 @@ class ManagedCluster:
 
     def health(self) -> Health:
         connected = self.connection.now is not None
-        ready = len(self._ready_workers()) if connected else 0
+        ready, desired = len(self._ready_workers()) if connected else 0, self._desired_workers()
+        status, message = ClusterStatus.READY, None
         if self.record.suspended:
-            return Health(ClusterStatus.SUSPENDED, None, ready)
-        if self._starts:
-            return Health(ClusterStatus.STARTING, "Starting the workers." if connected else "Starting the head.", ready)
-        if self._start_failure or not connected:
-            problem = self._start_failure or self.connection.problem or "The agent is not answering."
-            return Health(ClusterStatus.UNHEALTHY, problem, ready)
-        missing = self.record.desired_workers - ready
-        return Health(
-            ClusterStatus.READY, f"{missing} down; `rayplex up` revives them." if missing > 0 else None, ready
-        )
+            status = ClusterStatus.SUSPENDED
+        elif self._starts:
+            status, message = ClusterStatus.STARTING, "Starting the workers." if connected else "Starting the head."
+        elif self._start_failure or not connected:
+            status = ClusterStatus.UNHEALTHY
+            message = self._start_failure or self.connection.problem or "The agent is not answering."
+        elif ready < desired and not self.record.attached:
+            message = f"{desired - ready} down; `rayplex up` revives them."
+        return Health(status, message, ready, desired)
 
     async def start(self, groups: Sequence[WorkerGroup]) -> None:
         """Store the shape, and start in the background whatever does not run."""
         async with self._lifecycle:
+            if self.record.attached:
+                raise ConflictError(
+                    f"The cluster {self.record.name} is an attached one, whose nodes Rayplex does not start."
+                )
             running = not self.record.suspended and await self._backend.reach_agent(self.record) is not None
             check_groups(groups, self.record.worker_groups if running else ())
             await self._save(replace(self.record, worker_groups=tuple(groups), suspended=False))
             self._starts += 1
             self._spawn(self._start())
 
-    async def stop(self) -> None:
+    async def attach(self, agent: AgentAddress) -> None:
+        """Returns once every node has its tag."""
         async with self._lifecycle:
+            await self._save(replace(self.record, attached=agent, suspended=False))
+            self._wake.notify()
+            await self._until_ready()
+
+    async def detach(self) -> None:
+        """Take our tags off and let go. Its virtual clusters and job records are kept for when it is attached again."""
+
+        async def let_go() -> None:
+            if jobs := self.jobs.unfinished():
+                raise ConflictError(
+                    f"Stop its unfinished jobs first: {', '.join(job.submission_id for job in jobs[:5])}."
+                )
+            agent = (await self.connection.require()).agent
+            await agent.clear_tags()
+            await self._save(replace(self.record, suspended=True))
+            self.connection.set(None, self._why_no_link())
+            await agent.close()
+
+        if not self.record.attached:
+            raise ConflictError(f"The cluster {self.record.name} was started by Rayplex, not attached.")
+        async with self._lifecycle:
+            if not self.record.suspended:
+                await self.partition.exclusively(let_go)
+                await self._note_ray_ended()
+
+    async def stop(self) -> None:
+        if self.record.attached:
+            raise ConflictError(f"The cluster {self.record.name} is an attached one: detach it instead.")
+        async with self._lifecycle:
+            # A server that has only just started must first learn how its jobs have fared.
+            with contextlib.suppress(UnavailableError):
+                await self.connection.require()
             await self.jobs.interrupt_all()
             await self._save(replace(self.record, suspended=True))
             await self._backend.stop(self.record)
             await self._note_ray_ended()
+
+    async def call_serve(self, scope: str | None, method: str, query: Mapping[str, str], config: object) -> Any:
+        """One call of Serve's REST API, on the instance of the virtual cluster `scope`, or else the primary's."""
+        agent = (await self.connection.require()).agent
+        cluster = self.partition.tree.get(scope or PRIMARY)
+        if method == "PUT" and scope and (cluster.divisible or cluster.kind is Kind.JOB):
+            raise invalid(
+                f"{cluster.id} is not an indivisible logical cluster, so applications cannot be deployed to it."
+            )
+        # Like a job, the call keeps its virtual cluster from being removed under it.
+        with self.partition.in_use(cluster.id):
+            return await agent.call_serve(
+                self.partition.tenant(cluster.id), {"method": method, "query": query, "body": config}
+            )
 
     async def _start(self) -> None:
         try:
@@ -105,19 +162,29 @@ class ManagedCluster:
 
         def deaths_are_known() -> bool:
             alive = {node.id for node in partition.tree.nodes.values() if node.alive}
-            return alive <= self._backend.running_workers(self.record)
+            return alive <= (self._backend.running_workers(self.record) or set())
 
         # A new node takes a dead one's place in its virtual cluster only if the death is known by then.
         await partition.changed.until(deaths_are_known, timeout=15)
         self._wake.notify()
         await self._backend.start(self.record)
-        if not await partition.changed.until(
-            lambda: self.connection.now and len(self._ready_workers()) >= self.record.desired_workers, NODES_TIMEOUT_S
-        ):
+        await self._until_ready()
+
+    async def _until_ready(self) -> None:
+        def ready() -> bool:
+            return self.connection.now is not None and len(self._ready_workers()) >= self._desired_workers()
+
+        if not await self.partition.changed.until(ready, NODES_TIMEOUT_S):
             raise UnavailableError(f"Not all workers joined the cluster within {NODES_TIMEOUT_S} s.")
 
     def _ready_workers(self) -> set[str]:
-        return self.partition.ready_nodes() & self._backend.running_workers(self.record)
+        running = self._backend.running_workers(self.record)
+        return self.partition.ready_nodes() if running is None else self.partition.ready_nodes() & running
+
+    def _desired_workers(self) -> int:
+        if self.record.attached:
+            return sum(node.alive for node in self.partition.tree.nodes.values())
+        return self.record.desired_workers
 
     async def _stay_connected(self) -> None:
         while True:
@@ -132,9 +199,9 @@ class ManagedCluster:
             except UnavailableError as error:
                 logger.warning("Cluster %s: %s", self.record.name, error)
             finally:
-                self.connection.set(None)
+                self.connection.set(None, self._why_no_link() if self.record.suspended else None)
                 await link.close()
-            await asyncio.sleep(REDIAL_S)
+            await self._wake.wait(ATTACHED_REDIAL_S if self.record.attached else REDIAL_S)
 
     async def _listen(self, link: AgentLink) -> None:
         first = True
@@ -146,9 +213,14 @@ class ManagedCluster:
                 self.partition.wake()
             first = False
 
-    async def _note_ray_ended(self) -> None:
+    def _why_no_link(self) -> str:
+        if self.record.attached:
+            return f"The cluster {self.record.name} is detached. `rayplex cluster attach` brings it back."
         why = "is stopped" if self.record.suspended else "is starting" if self._starts else "has lost its head"
-        self.connection.set(None, f"The cluster {self.record.name} {why}. `rayplex up` returns when it is ready.")
+        return f"The cluster {self.record.name} {why}. `rayplex up` returns when it is ready."
+
+    async def _note_ray_ended(self) -> None:
+        self.connection.set(None, self._why_no_link())
         await self.partition.observe([], complete=True)
         await self.jobs.fail_all()
 

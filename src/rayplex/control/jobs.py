@@ -94,6 +94,9 @@ class Jobs:
             else:
                 await supervision.changed.wait()
 
+    def unfinished(self) -> list[Job]:
+        return [each.job for each in self._unfinished.values() if not each.job.finished]
+
     async def interrupt_all(self) -> None:
         """Stop every job because the cluster is about to stop, and give each the time to hand over its log."""
 
@@ -121,8 +124,7 @@ class Jobs:
         partition = self._partition
         place = admission.place(partition.tree, partition.activity, partition.reports, request, submission_id, now_ns())
         uid = uuid.uuid4().hex
-        # Ray keeps the ids of deleted jobs' actors and logs, so a reused submission id needs a new one there.
-        attempt = Attempt(f"{submission_id}-{uid[:8]}", (await self._connection.require()).ray.session)
+        attempt = Attempt.of(submission_id, uid, (await self._connection.require()).ray.session)
         cluster = place.cluster if isinstance(place, Plan) else place
         job = Job(uid, submission_id, cluster.id, request, packages, attempt, now_ms())
         add = partial(stored_jobs.add, cluster_uid=self._cluster_uid, new=job, user=user, key=key)

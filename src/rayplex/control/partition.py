@@ -9,15 +9,16 @@ import asyncio
 import contextlib
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from sqlalchemy import Connection as Transaction
 
-from rayplex.control.agent_link import Connection
+from rayplex.control.agent_link import Connection, Tenant
 from rayplex.control.clock import now_ms, now_ns
 from rayplex.core import arrivals, inventory, plans
+from rayplex.core.clusters import Cluster
 from rayplex.core.errors import BusyError, UnavailableError
 from rayplex.core.plans import Activity, Plan, ReplicaSets
 from rayplex.core.resources import NodeReport
@@ -34,11 +35,12 @@ _T = TypeVar("_T")
 
 
 class Partition:
-    def __init__(self, cluster_uid: str, tree: Tree, database: Database, connection: Connection) -> None:
+    def __init__(self, cluster: Cluster, tree: Tree, database: Database, connection: Connection) -> None:
         self.tree = tree
         self.reports: dict[str, NodeReport] = {}
         self.changed = Signal()
-        self._cluster_uid = cluster_uid
+        self._cluster_uid = cluster.uid
+        self._serve_port = cluster.serve_port
         self._database = database
         self._connection = connection
         self._lock = asyncio.Lock()
@@ -58,11 +60,16 @@ class Partition:
     def ready_nodes(self) -> set[str]:
         return {node.id for node in self.tree.nodes.values() if node.alive and not self._lacks_tag(node.id)}
 
+    def tenant(self, cluster_id: str) -> Tenant:
+        tag = self.tree.get(cluster_id).tag
+        return Tenant(cluster_id, tag, self._serve_port(tag))
+
     def describe(self, cluster_id: str) -> inventory.Row:
-        return inventory.describe(self.tree, self.reports, self.tree.get(cluster_id), detail=True)
+        return self._with_serve_address(inventory.describe(self.tree, self.reports, self.tree.get(cluster_id), True))
 
     def listing(self, filters: Sequence[inventory.Filter], limit: int, detail: bool) -> inventory.Listing:
-        return inventory.listing(self.tree, self.reports, filters, limit, detail)
+        listing = inventory.listing(self.tree, self.reports, filters, limit, detail)
+        return replace(listing, rows=list(map(self._with_serve_address, listing.rows))) if detail else listing
 
     async def create(self, name: str, parent_id: str | None, divisible: bool, wanted: ReplicaSets) -> VirtualCluster:
         return await self._change(
@@ -106,7 +113,8 @@ class Partition:
             }
             for take in plan.takes
         ]
-        idle, work_waiting = await agent.release(wanted, plan.cluster.tag if plan.removal else None)
+        retiring = {"virtual_cluster_id": plan.cluster.id, "tag": plan.cluster.tag} if plan.removal else None
+        idle, work_waiting = await agent.release(wanted, retiring)
         change = plans.settle(self.tree, plan, idle, work_waiting)
         released = [node_id for nodes in idle for node_id in nodes]
         for node_id in released:
@@ -145,10 +153,18 @@ class Partition:
         self._jobs[cluster_id] -= 1
         if not self._jobs[cluster_id]:
             del self._jobs[cluster_id]
-        if self.tree.get(cluster_id).kind is Kind.JOB:
-            self._ending.add(cluster_id)
+            if cluster_id in self.tree.clusters and self.tree.get(cluster_id).kind is Kind.JOB:
+                self._ending.add(cluster_id)
         self._wound_down_at = time.monotonic() + WIND_DOWN_S
         self._due.set()
+
+    @contextlib.contextmanager
+    def in_use(self, cluster_id: str) -> Iterator[None]:
+        self.job_began(cluster_id)
+        try:
+            yield
+        finally:
+            self.job_ended(cluster_id)
 
     async def reconcile(self) -> None:
         """Runs for as long as the server does."""
@@ -170,6 +186,14 @@ class Partition:
             return plan.cluster
 
         return await self.exclusively(plan_and_carry_out)
+
+    def _with_serve_address(self, row: inventory.Row) -> inventory.Row:
+        if (connected := self._connection.now) is None:
+            return row
+        return {
+            **row,
+            "serve_address": f"http://{connected.ray.head_ip}:{self.tenant(row['virtual_cluster_id']).serve_port}",
+        }
 
     def _looks_busy(self, cluster_id: str) -> bool:
         return any(node.id in self._busy for node in self.tree.undivided(cluster_id))

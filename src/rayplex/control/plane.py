@@ -3,13 +3,16 @@
 import asyncio
 import uuid
 from collections.abc import AsyncIterable, Sequence
+from typing import Any
 
+from rayplex.backends.attached import AttachedBackend
 from rayplex.backends.contract import Backend
+from rayplex.control.agent_link import AgentLink
 from rayplex.control.clock import now_ns
 from rayplex.control.cluster import ManagedCluster
 from rayplex.control.supervision import Stores
-from rayplex.core.clusters import Cluster, WorkerGroup, check_groups
-from rayplex.core.errors import NotFoundError, UnauthorizedError
+from rayplex.core.clusters import AgentAddress, Cluster, WorkerGroup, check_groups
+from rayplex.core.errors import ConflictError, NotFoundError, UnauthorizedError
 from rayplex.core.names import check_name
 from rayplex.core.runtime_envs import check_package_name
 from rayplex.core.tree import primary_cluster
@@ -57,17 +60,40 @@ class ControlPlane:
 
     async def start_cluster(self, workspace: str, name: str, groups: Sequence[WorkerGroup]) -> ManagedCluster:
         """Create the cluster if need be, and start whatever of it does not run."""
-        self._check_workspace(workspace)
+        check_groups(groups, running=())
         async with self._creating:
-            if (workspace, name) not in self._clusters:
-                check_name("cluster name", name)
-                check_groups(groups, running=())
-                record = Cluster(uuid.uuid4().hex, workspace, name, tuple(groups), suspended=True)
-                await self._database.run(clusters.add, record, primary_cluster(now_ns()))
-                await self._manage(record)
-        cluster = self._clusters[workspace, name]
+            cluster = await self._find_or_create(workspace, name, None)
         await cluster.start(groups)
         return cluster
+
+    async def attach_cluster(self, workspace: str, name: str, agent: AgentAddress, dry_run: bool) -> Any:
+        """Bring a running Ray cluster under control, and return a survey of its nodes."""
+        self._check_workspace(workspace)
+        check_name("cluster name", name)
+        async with self._creating:
+            link = AgentLink(agent, self._epoch)
+            try:
+                survey = await link.survey()
+            finally:
+                await link.close()
+            for other in self._clusters.values():
+                connected, record = other.connection.now, other.record
+                if connected and connected.ray.session == survey["ray_session"]:
+                    raise ConflictError(f"That Ray cluster is already under Rayplex, as {record.name}.")
+                if (record.workspace, record.name) == (workspace, name) and (connected or not record.attached):
+                    raise ConflictError(f"There is already a cluster named {name}.")
+            if not dry_run:
+                await (await self._find_or_create(workspace, name, agent)).attach(agent)
+        return survey
+
+    async def _find_or_create(self, workspace: str, name: str, agent: AgentAddress | None) -> ManagedCluster:
+        self._check_workspace(workspace)
+        if (workspace, name) not in self._clusters:
+            check_name("cluster name", name)
+            record = Cluster(uuid.uuid4().hex, workspace, name, (), suspended=True, attached=agent)
+            await self._database.run(clusters.add, record, primary_cluster(now_ns()))
+            await self._manage(record)
+        return self._clusters[workspace, name]
 
     async def needs_upload(self, workspace: str, name: str) -> bool:
         """A wheel always does: its name says nothing of its content, which may have been rebuilt."""
@@ -85,6 +111,8 @@ class ControlPlane:
 
     async def _manage(self, record: Cluster) -> None:
         tree = await self._database.run(trees.load, record.uid)
-        cluster = ManagedCluster(record, tree, self._backend, self._stores, self._epoch)
+        cluster = ManagedCluster(
+            record, tree, AttachedBackend() if record.attached else self._backend, self._stores, self._epoch
+        )
         await cluster.open()
         self._clusters[record.workspace, record.name] = cluster

@@ -42,6 +42,7 @@ class Supervision:
         self._connection = connection
         self._partition = partition
         self._lock = asyncio.Lock()
+        self._stop_taken = False
         partition.job_began(job.virtual_cluster_id)
 
     async def run(self) -> None:
@@ -62,7 +63,7 @@ class Supervision:
         await self._save(lambda job: job if job.finished or job.stop_cause else replace(job, stop_cause=cause))
         if connected := self._connection.now:
             with contextlib.suppress(UnavailableError):
-                await connected.agent.stop(self.job.attempt)
+                await self._pass_on_stop(connected)
 
     async def fail(self, reason: str) -> None:
         await self._save(lambda job: jobs.fail(job, reason, now_ms()))
@@ -71,11 +72,13 @@ class Supervision:
         agent, attempt, logs = connected.agent, self.job.attempt, self._stores.logs
         if attempt.ray_session != connected.ray.session:
             raise ConflictError(RAY_ENDED)
+        if self.job.stop_cause and not await agent.stop(attempt):
+            raise ConflictError("The job was stopped before it reached Ray.")
         if self.job.progress.status is JobStatus.PENDING:
             await self._submit(connected)
-        if self.job.stop_cause:
-            await agent.stop(attempt)
-        async for item in agent.follow(attempt, logs.size(self.job.uid)):
+        tenant = self._partition.tenant(self.job.virtual_cluster_id)
+        async for item in agent.follow(attempt, tenant, logs.size(self.job.uid)):
+            await self._pass_on_stop(connected)
             if isinstance(item, bytes):
                 logs.append(self.job.uid, item)
                 self.changed.notify()
@@ -83,6 +86,11 @@ class Supervision:
             if item.status.finished:
                 await asyncio.to_thread(logs.flush, self.job.uid)
             await self._advance(item)
+
+    async def _pass_on_stop(self, connected: Connected) -> None:
+        """Tried at every sign of life from the job, until Ray has taken it."""
+        if self.job.stop_cause and not self._stop_taken:
+            self._stop_taken = await connected.agent.stop(self.job.attempt)
 
     async def _advance(self, progress: jobs.Progress) -> None:
         await self._save(lambda job: jobs.advance(job, progress, now_ms()))
@@ -98,8 +106,7 @@ class Supervision:
             "runtime_env": runtime_envs.as_delivered(job.request.runtime_env, job.packages),
             "metadata": {"job_name": job.submission_id, **job.request.metadata},
         }
-        tag = self._partition.tree.get(job.virtual_cluster_id).tag
-        await connected.agent.submit(job.attempt, job.virtual_cluster_id, tag, request)
+        await connected.agent.submit(job.attempt, self._partition.tenant(job.virtual_cluster_id), request)
 
     async def _save(self, step: Callable[[Job], Job]) -> None:
         async with self._lock:

@@ -4,11 +4,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import replace
 
+from rayplex.core.demand import Request, parse_selector, why_never
 from rayplex.core.errors import BusyError, ConflictError
 from rayplex.core.jobs import JobRequest
 from rayplex.core.names import PRIMARY, check_name, invalid
 from rayplex.core.plans import Activity, Plan, plan_job_cluster
-from rayplex.core.resources import NodeReport, fits
+from rayplex.core.resources import NodeReport, Shape
 from rayplex.core.runtime_envs import check_runtime_env
 from rayplex.core.tree import Kind, Tree, VirtualCluster
 
@@ -75,9 +76,9 @@ def place(
 
 
 def _check_driver_fits(request: JobRequest, cluster: VirtualCluster, nodes: list[NodeReport | None]) -> None:
-    needed = request.driver_resources
-    if not any(fits(needed, node.total if node else {}) for node in nodes):
-        raise ConflictError(f"No node for this job in {cluster.id} has the entrypoint's {json.dumps(needed)}.")
+    driver = Shape(request.driver_resources, parse_selector(request.entrypoint_label_selector or {}))
+    if reason := why_never(Request((driver,)), [(node.total, node.labels) if node else ({}, {}) for node in nodes]):
+        raise ConflictError(f"The entrypoint can never run in {cluster.id}: {reason}.")
 
 
 def _parse_replica_sets(text: str) -> dict[str, int]:

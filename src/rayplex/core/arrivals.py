@@ -22,10 +22,13 @@ def observe(tree: Tree, reports: Iterable[NodeReport], complete: bool) -> Change
         tree.nodes[report.id] for report in reported.values() if not report.alive and report.id in tree.nodes
     ]
     put = {node.id: replace(node, alive=False) for node in (*unlisted, *dead_in_ray) if node.alive}
+    # The same nodes come back when a cluster that was detached is attached again.
+    back = (tree.nodes[each.id] for each in reported.values() if complete and each.alive and each.id in tree.nodes)
+    put.update({node.id: replace(node, alive=True) for node in back if not node.alive})
     dropped = {node.id for node in unlisted if node.holder == PRIMARY}
 
     if joined := [report for report in reported.values() if report.alive and report.id not in tree.nodes]:
-        vacancies = _vacancies(tree, (node for node in tree.nodes.values() if not node.alive or node.id in put))
+        vacancies = _vacancies(tree, (node for node in tree.nodes.values() if not put.get(node.id, node).alive))
         for report in joined:
             vacancy = vacancies[report.type].pop() if vacancies.get(report.type) else None
             if vacancy:

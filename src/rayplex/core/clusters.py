@@ -1,7 +1,7 @@
 """A whole Ray cluster: its shape and its status."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import Enum
 
 from rayplex.core.errors import ConflictError
@@ -9,6 +9,7 @@ from rayplex.core.names import check_name, invalid
 
 MAX_LOCAL_WORKERS = 64
 MAX_NODE_CPUS = 1024
+FIRST_SERVE_PORT, SERVE_PORT_PAIRS = 20_000, 6_000
 
 
 class ClusterStatus(str, Enum):
@@ -25,6 +26,16 @@ class WorkerGroup:
     name: str
     count: int
     cpus: int
+    resources: Mapping[str, float] = field(default_factory=dict)
+    """GPUs, as `GPU`, and custom resources."""
+
+
+@dataclass(frozen=True)
+class AgentAddress:
+    url: str
+    token: str
+    ca_certificate: str | None = None
+    """In PEM, for an agent whose certificate the system does not trust."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +45,12 @@ class Cluster:
     name: str
     worker_groups: tuple[WorkerGroup, ...]
     suspended: bool
+    attached: AgentAddress | None = None
+    """Where the agent is, for a cluster whose nodes someone else runs. Suspended, such a cluster is detached."""
+
+    def serve_port(self, tag: int) -> int:
+        """Of a virtual cluster's HTTP ingress; gRPC has the next. Both are below the ports that Linux hands out."""
+        return FIRST_SERVE_PORT + 2 * ((int(self.uid, 16) + tag) % SERVE_PORT_PAIRS)
 
     @property
     def desired_workers(self) -> int:
@@ -51,11 +68,23 @@ def check_groups(groups: Sequence[WorkerGroup], running: Sequence[WorkerGroup]) 
             raise invalid(f"the count of {group.name} is {group.count}, and cannot be negative.")
         if not 1 <= group.cpus <= MAX_NODE_CPUS:
             raise invalid(f"a node has from 1 to {MAX_NODE_CPUS} CPUs, not {group.cpus}.")
+        for name, amount in group.resources.items():
+            if (
+                name in ("CPU", "memory", "object_store_memory")
+                or name.startswith(("rayplex_", "node:"))
+                or "_group_" in name
+            ):
+                raise invalid(f"{name} cannot be given as a node's resource.")
+            check_name("resource name", name)
+            if not 0 < amount <= 10**9 or (name == "GPU" and (amount != int(amount) or amount > 64)):
+                raise invalid(f"a node cannot have {amount:g} {name}.")
     if sum(group.count for group in groups) > MAX_LOCAL_WORKERS:
         raise invalid(f"a local cluster has at most {MAX_LOCAL_WORKERS} workers.")
     for old in running:
         new = wanted.get(old.name)
-        if old.count and (new is None or new.count < old.count or new.cpus != old.cpus):
+        if old.count and (
+            new is None or new.count < old.count or (new.cpus, new.resources) != (old.cpus, old.resources)
+        ):
             raise ConflictError(
                 f"The cluster is running with {old.count} of type {old.name} at {old.cpus} CPUs each. Nodes can be "
                 "added while it runs; to remove or change any, stop it first with `rayplex down`."

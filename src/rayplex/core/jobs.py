@@ -74,6 +74,16 @@ class Attempt:
     ray_submission_id: str
     ray_session: str
 
+    @classmethod
+    def of(cls, submission_id: str, job_uid: str, ray_session: str) -> "Attempt":
+        """Ray keeps a deleted job's log, so a submission id that is used again needs a new one there."""
+        return cls(f"{submission_id}-{job_uid[:8]}", ray_session)
+
+
+def submission_id_of(ray_submission_id: str) -> str:
+    """This still works once the job's record has been deleted."""
+    return ray_submission_id.rpartition("-")[0]
+
 
 @dataclass(frozen=True)
 class Job:

@@ -132,7 +132,8 @@ def _plan_new(
     tree: Tree, activity: Activity, cluster: VirtualCluster, parent: VirtualCluster, wanted: ReplicaSets
 ) -> Plan:
     if cluster.id in tree.clusters:
-        raise ConflictError(f"The virtual cluster {cluster.id} already exists.")
+        ending = tree.clusters[cluster.id].kind is Kind.JOB
+        raise (BusyError if ending else ConflictError)(f"The virtual cluster {cluster.id} already exists.")
     if not parent.divisible:
         raise invalid(f"the parent {parent.id} is not divisible.")
     if cluster.kind is Kind.LOGICAL and cluster.id.count(SEPARATOR) >= MAX_DEPTH:
@@ -147,6 +148,8 @@ def _plan_resize(
         check_name("node type", node_type)
         if count < 0:
             raise invalid(f"the count of {node_type} is {count}, and cannot be negative.")
+        if count == 0 and not any(node.type == node_type for node in tree.nodes.values()):
+            raise invalid(f"there is no node type {node_type}.")
     takes = []
     for node_type in sorted({*held, *wanted}):
         if growth := wanted.get(node_type, 0) - held.get(node_type, 0):

@@ -21,6 +21,7 @@ class NodeReport:
     busy: bool = False
     total: Resources = field(default_factory=dict)
     available: Resources = field(default_factory=dict)
+    labels: Mapping[str, str] = field(default_factory=dict)
 
 
 def fits(request: Resources, capacity: Resources) -> bool:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from .membership import Membership
+from .membership import METADATA_KEY, SLIVER, Membership
 
 RuntimeEnv = dict[str, Any]
 
@@ -66,6 +66,16 @@ def add_fence(runtime_env: Mapping[str, Any], member: Membership, carrier: str) 
     fenced = keep_fence({"py_modules": [], **runtime_env}, member)
     ours = {HOOK: GUARD, carrier: member.encode(), VIRTUAL_CLUSTER_ID: member.virtual_cluster_id}
     return _with_env_vars(fenced, {**fenced.get("env_vars", {}), **ours})
+
+
+def fence_submission(request: Mapping[str, Any], member: Membership) -> dict[str, Any]:
+    """A request to Ray's Jobs API, changed so that the job starts on a member and inside the fence."""
+    return {
+        **request,
+        "metadata": {**(request.get("metadata") or {}), METADATA_KEY: member.encode()},
+        "runtime_env": add_fence(request.get("runtime_env") or {}, member, SUPERVISOR),
+        "entrypoint_resources": {**(request.get("entrypoint_resources") or {}), member.tag: SLIVER},
+    }
 
 
 def remove_fence(runtime_env: Mapping[str, Any], member: Membership) -> RuntimeEnv:

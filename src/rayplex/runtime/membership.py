@@ -6,6 +6,8 @@ from typing import NamedTuple, TypeVar
 
 METADATA_KEY = "rayplex.membership"
 TAG_PREFIX = "rayplex_tag_"
+NAMESPACE_ROOT = "rayplex/"
+HEAD_RESOURCE = "node:__internal_head__"
 SLIVER = 0.0001
 """How much of its tag each task, actor and bundle asks for: the smallest amount that Ray counts."""
 
@@ -26,12 +28,24 @@ def without_tags(resources: Mapping[str, _V]) -> dict[str, _V]:
     return {name: amount for name, amount in resources.items() if not name.startswith(TAG_PREFIX)}
 
 
+def prefix_of(virtual_cluster_id: str) -> str:
+    """What goes before each of a virtual cluster's namespaces, which keeps its names from other tenants'."""
+    return f"{NAMESPACE_ROOT}{virtual_cluster_id}/"
+
+
 class Membership(NamedTuple):
     virtual_cluster_id: str
     tag: str
     ray_cluster_id: str
     """A job may start a private Ray of its own, which has no tags; the fence holds on this cluster only."""
     fence_uri: str
+    serve_port: int
+    ray_submission_id: str | None
+    """The attempt that the work belongs to; None for what `serve deploy` starts."""
+
+    @property
+    def prefix(self) -> str:
+        return prefix_of(self.virtual_cluster_id)
 
     def encode(self) -> str:
         return json.dumps(self._asdict())

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, delete, insert, select, update
 
-from rayplex.core.clusters import Cluster, WorkerGroup
+from rayplex.core.clusters import AgentAddress, Cluster, WorkerGroup
 from rayplex.core.tree import VirtualCluster
 from rayplex.store import trees
 from rayplex.store.schema import cluster, worker_group
@@ -13,9 +13,17 @@ from rayplex.store.schema import cluster, worker_group
 def load_all(connection: Connection) -> list[Cluster]:
     groups: dict[str, list[WorkerGroup]] = {}
     for row in connection.execute(select(worker_group).order_by(worker_group.c.name)).mappings():
-        groups.setdefault(row["cluster_uid"], []).append(WorkerGroup(row["name"], row["count"], row["cpus"]))
+        group = WorkerGroup(row["name"], row["count"], row["cpus"], row["resources"])
+        groups.setdefault(row["cluster_uid"], []).append(group)
     return [
-        Cluster(row.uid, row.workspace, row.name, tuple(groups.get(row.uid, ())), row.suspended)
+        Cluster(
+            row.uid,
+            row.workspace,
+            row.name,
+            tuple(groups.get(row.uid, ())),
+            row.suspended,
+            row.attached and AgentAddress(**row.attached),
+        )
         for row in connection.execute(select(cluster))
     ]
 
@@ -27,7 +35,8 @@ def add(connection: Connection, new: Cluster, primary: VirtualCluster) -> None:
 
 
 def save(connection: Connection, changed: Cluster) -> None:
-    connection.execute(update(cluster).where(cluster.c.uid == changed.uid).values(suspended=changed.suspended))
+    state = {"suspended": changed.suspended, "attached": changed.attached and asdict(changed.attached)}
+    connection.execute(update(cluster).where(cluster.c.uid == changed.uid), state)
     connection.execute(delete(worker_group).where(worker_group.c.cluster_uid == changed.uid))
     for group in changed.worker_groups:
         connection.execute(insert(worker_group).values(cluster_uid=changed.uid, **asdict(group)))

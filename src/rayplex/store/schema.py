@@ -59,6 +59,8 @@ cluster = Table(
     Column("workspace", ForeignKey("workspace.name"), nullable=False),
     Column("name", String, nullable=False),
     Column("suspended", Boolean, nullable=False),
+    # The address, token and certificate of an attached cluster's agent.
+    Column("attached", JSON(none_as_null=True)),
     UniqueConstraint("workspace", "name"),
 )
 
@@ -69,6 +71,7 @@ worker_group = Table(
     Column("name", String, primary_key=True),
     Column("count", Integer, nullable=False),
     Column("cpus", Integer, nullable=False),
+    Column("resources", JSON, nullable=False),
 )
 
 virtual_cluster = Table(

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
+from rayplex.core.audit import Holding
 from rayplex.core.tree import Change, Kind, Node, Tree, VirtualCluster
 from rayplex.store.schema import holding, node, virtual_cluster
 
@@ -28,6 +29,15 @@ def load(connection: Connection, cluster_uid: str) -> Tree:
             for row in connection.execute(select(node).where(node.c.cluster_uid == cluster_uid))
         ],
     )
+
+
+def history(connection: Connection, cluster_uid: str, from_ms: int, until_ms: int) -> list[Holding]:
+    query = select(holding.c.node_id, holding.c.holder, holding.c.from_ms, holding.c.until_ms).where(
+        holding.c.cluster_uid == cluster_uid,
+        holding.c.from_ms <= until_ms,
+        holding.c.until_ms.is_(None) | (holding.c.until_ms >= from_ms),
+    )
+    return [Holding(*row) for row in connection.execute(query)]
 
 
 def put_cluster(connection: Connection, cluster_uid: str, cluster: VirtualCluster) -> None:

@@ -9,21 +9,24 @@ from typing import Any
 
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+from ray._private.services import get_node_ip_address
 from ray._private.utils import write_ray_address
 
-from rayplex.core.nodes import NodeInfo, NodeSpec
+from rayplex.core.nodes import LOOPBACK, NodeInfo, NodeSpec
 
 _SYSTEM_CONFIG = {
     # Work that no tagged node fits must wait for one.
     "enable_infeasible_task_early_exit": False,
-    # A killed raylet is known to be dead in 2 s instead of 13.
+    # Every job has a runtime environment, so a worker started without one would never be used.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+}
+# A killed raylet is known to be dead in 2 s instead of 13. That would be too eager for a real network.
+_LOOPBACK_CONFIG = {
     "health_check_initial_delay_ms": 1000,
     "health_check_period_ms": 500,
     "health_check_timeout_ms": 2000,
     "health_check_failure_threshold": 4,
-    # Every job has a runtime environment, so a worker started without one would never be used.
-    "enable_worker_prestart": False,
-    "prestart_worker_first_driver": False,
 }
 
 
@@ -55,19 +58,23 @@ def launch(spec: NodeSpec) -> NodeInfo:
     head = spec.gcs_address is None
     params = RayParams(
         gcs_address=spec.gcs_address,
-        node_ip_address=spec.ip_address,
+        gcs_server_port=spec.gcs_port if head else None,
+        node_ip_address=spec.ip_address or get_node_ip_address(spec.gcs_address),
         temp_dir=spec.folder,
         num_cpus=spec.cpus,
-        # Left to itself, each node of a host would claim all its accelerators, and ask a metadata address about TPUs.
-        num_gpus=0,
-        resources={"TPU": 0},
+        num_gpus=spec.gpus,
+        # Looking for TPUs can ask a metadata address.
+        resources={"TPU": 0, **spec.resources},
+        labels=spec.labels,
         memory=spec.memory,
         object_store_memory=spec.object_store_memory,
         include_dashboard=True if head else None,
         dashboard_port=0,
         dashboard_agent_listen_port=0,
         no_monitor=True,
-        _system_config=dict(_SYSTEM_CONFIG) if head else None,
+        _system_config={**_SYSTEM_CONFIG, **(_LOOPBACK_CONFIG if spec.ip_address == LOOPBACK else {})}
+        if head
+        else None,
     )
     node = _QuietNode(params, head=head, shutdown_at_exit=False, spawn_reaper=False)
     # A job's supervisor reads this to tell its cluster from others on the host.

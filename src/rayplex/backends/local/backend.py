@@ -1,6 +1,7 @@
 """Starts and ends the processes of a cluster on this machine."""
 
 import asyncio
+import itertools
 import json
 import os
 import shutil
@@ -13,18 +14,24 @@ from typing import Any
 
 import psutil
 
-from rayplex.backends.contract import AgentAddress
 from rayplex.backends.local.processes import Process, end
-from rayplex.core.clusters import Cluster
+from rayplex.core.clusters import AgentAddress, Cluster, WorkerGroup
 from rayplex.core.errors import UnavailableError
 from rayplex.core.nodes import NodeSpec
-from rayplex.files import secret
+from rayplex.files import read_json, secret, write_json
 
 START_TIMEOUT_S = 180
 _HEAD, _AGENT, _WORKER = "head", "agent", "worker-"
 _MIN_OBJECT_STORE = 100 * 2**20
 # A job must inherit neither the server's secrets nor the client settings of the shell that started it.
-_NOT_INHERITED = ("RAYPLEX_", "RAY_AUTH_", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS", "VIRTUAL_CLUSTER_ID")
+_NOT_INHERITED = (
+    "RAYPLEX_",
+    "RAY_AUTH_",
+    "RAY_ADDRESS",
+    "RAY_API_SERVER_ADDRESS",
+    "RAY_DASHBOARD_ADDRESS",
+    "VIRTUAL_CLUSTER_ID",
+)
 
 
 def end_cluster(folder: Path) -> None:
@@ -51,14 +58,14 @@ class LocalBackend:
             if not head.is_running():
                 await asyncio.to_thread(end_cluster, folder)
                 _make_ray_folder(folder)
-                await self._start_node(cluster, head, _HEAD, 0, None)
+                await self._start_node(cluster, head, WorkerGroup(_HEAD, 1, cpus=0), None)
         gcs_address = (await _ready(head))["gcs_address"]
         workers = []
         for group in cluster.worker_groups:
             for index in range(group.count):
                 worker = Process(folder, f"{_WORKER}{group.name}-{index}")
                 if not worker.is_running():
-                    await self._start_node(cluster, worker, group.name, group.cpus, gcs_address)
+                    await self._start_node(cluster, worker, group, gcs_address)
                 workers.append(worker)
         await self.reach_agent(cluster)
         for worker in workers:
@@ -93,21 +100,41 @@ class LocalBackend:
         return folder
 
     async def _start_node(
-        self, cluster: Cluster, process: Process, node_type: str, cpus: int, gcs_address: str | None
+        self, cluster: Cluster, process: Process, group: WorkerGroup, gcs_address: str | None
     ) -> None:
         folder = self._folder(cluster)
         # The nodes share this machine, so each gets a share of its memory, split as Ray splits a whole machine's.
         share = psutil.virtual_memory().total // (cluster.desired_workers + 1)
         spec = NodeSpec(
-            node_type,
-            cpus,
+            group.name,
+            cpus=group.cpus,
+            gpus=int(group.resources.get("GPU", 0)),
+            resources={name: amount for name, amount in group.resources.items() if name != "GPU"},
             memory=share * 7 // 10,
             object_store_memory=max(share * 3 // 10, _MIN_OBJECT_STORE),
             folder=tempfile.mkdtemp(prefix="", dir=(folder / "ray").resolve()),
             work_dir=str(self._work_dir if self._work_dir.is_dir() else folder / "ray"),
             gcs_address=gcs_address,
         )
-        await asyncio.to_thread(process.start, "rayplex.agent.node", [json.dumps(asdict(spec))], _environment(folder))
+        env = _environment(folder)
+        if spec.gpus:
+            env["CUDA_VISIBLE_DEVICES"] = ",".join(_claim_gpus(folder, process.name, spec.gpus))
+        await asyncio.to_thread(process.start, "rayplex.agent.node", [json.dumps(asdict(spec))], env)
+
+
+def _claim_gpus(folder: Path, worker: str, count: int) -> list[str]:
+    """Each raylet numbers its GPUs from 0, so without devices of its own every node would use the machine's first."""
+    claims_file = folder / "ray" / "gpus.json"
+    claims: dict[str, list[str]] = read_json(claims_file) or {}
+    if worker not in claims:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        devices = map(str, itertools.count()) if visible is None else filter(None, visible.split(","))
+        first = sum(map(len, claims.values()))
+        claims[worker] = list(itertools.islice(devices, first, first + count))
+        if len(claims[worker]) < count:
+            raise UnavailableError(f"The nodes have more GPUs than CUDA_VISIBLE_DEVICES={visible} allows.")
+        write_json(claims_file, claims)
+    return claims[worker]
 
 
 def _make_ray_folder(folder: Path) -> None:

@@ -1,6 +1,9 @@
 """Makes every `ray.init()` in a job join that job's virtual cluster, and hand the fence on to its workers."""
 
+import copy
 import os
+import sys
+import uuid
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +14,7 @@ from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest
 from ray.job_config import JobConfig
 
 from .. import environment
+from ..imports import after_import
 from ..membership import METADATA_KEY
 from . import identity
 from .patching import around
@@ -31,7 +35,11 @@ def install() -> None:
     @around(JobConfig, "_serialize")
     def seal_config(serialize: Callable[..., Any], config: Any) -> Any:
         if global_worker.mode == SCRIPT_MODE and (member := identity.inherited_on(global_worker.node.cluster_id.hex())):
+            # A copy, so that the user's own object can serve for a second `ray.init()`.
+            config = copy.copy(config)
+            config.metadata = dict(config.metadata)
             config.set_metadata(METADATA_KEY, member.encode())
+            config.set_ray_namespace(member.prefix + (config.ray_namespace or str(uuid.uuid4())))
             plain = environment.remove_fence(config.runtime_env, member)
             environment.warn_if_isolated(plain)
             config.set_runtime_env(environment.add_fence(plain, member, environment.MEMBERSHIP))
@@ -48,3 +56,18 @@ def install() -> None:
         selector = GetAllNodeInfoRequest.NodeSelector(node_id=ray.NodeID.from_hex(node_id).binary())
         (node,) = gcs_client.get_all_node_info(node_selectors=[selector]).values()
         return node
+
+    after_import("ray.dashboard.modules.dashboard_sdk", _fence_nested_jobs)
+
+
+def _fence_nested_jobs() -> None:
+    """Inside a job, Ray's client goes straight to the dashboard. What it submits there counts as part of that job."""
+
+    @around(sys.modules["ray.dashboard.modules.dashboard_sdk"].SubmissionClient, "_do_request")
+    def request(send: Callable[..., Any], client: Any, method: str, endpoint: str, **options: Any) -> Any:
+        member = identity.inherited()
+        if member and (method, endpoint) == ("POST", "/api/jobs/"):
+            session = send(client, "GET", "/api/version").json().get("session_name")
+            if f"/{session}/" in __file__:
+                options["json_data"] = environment.fence_submission(options["json_data"], member)
+        return send(client, method, endpoint, **options)

@@ -2,7 +2,7 @@
 
 import ray._raylet
 
-from . import driver, view
+from . import driver, neighbours, serve, view
 from .submission import FencedCoreWorker
 
 
@@ -10,3 +10,5 @@ def install() -> None:
     ray._raylet.CoreWorker = FencedCoreWorker
     driver.install()
     view.install()
+    neighbours.install()
+    serve.install()

@@ -51,7 +51,7 @@ def _prepare_supervisor() -> None:
     os.environ[environment.MEMBERSHIP] = os.environ.pop(environment.SUPERVISOR)
 
     def runtime_env_for_driver(context: Any) -> dict[str, Any]:
-        own = RuntimeEnv.deserialize(context.get_runtime_env_string())
+        own = RuntimeEnv.deserialize(global_worker.runtime_env)
         return environment.without_env_vars(own, *_SUPERVISOR_ONLY)
 
     RuntimeContext.runtime_env = property(runtime_env_for_driver)

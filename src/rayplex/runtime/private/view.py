@@ -1,18 +1,16 @@
 """Narrows what a job reads back from Ray to its own virtual cluster and the head, with no trace of our tags."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
 from ray._private.state import GlobalState
 from ray.runtime_context import RuntimeContext
-from ray.runtime_env import RuntimeEnv
 
 from ..environment import remove_fence
-from ..membership import without_tags
+from ..membership import HEAD_RESOURCE, without_tags
 from . import identity
 from .patching import around
-
-HEAD_RESOURCE = "node:__internal_head__"
 
 PerNode = dict[str, dict[str, float]]
 
@@ -23,12 +21,23 @@ def install() -> None:
     _extend_runtime_context()
 
 
+def _usable(resources: dict[str, float]) -> dict[str, float]:
+    """An attached cluster's head may have CPUs and GPUs, but none that a job can get."""
+    hidden = ("CPU", "GPU") if HEAD_RESOURCE in resources and identity.current() else ()
+    return {name: amount for name, amount in without_tags(resources).items() if name not in hidden}
+
+
 def _narrow_nodes() -> None:
+    @around(GlobalState, "get_cluster_config")
+    def autoscaler_limits(original: Callable[..., Any], state: Any) -> Any:
+        # Data would size its work to how far the whole cluster can grow.
+        return None if identity.current() else original(state)
+
     @around(GlobalState, "total_resources_per_node")
     def totals(original: Callable[..., PerNode], state: Any) -> PerNode:
         member = identity.current()
         return {
-            node_id: without_tags(resources)
+            node_id: _usable(resources)
             for node_id, resources in original(state).items()
             if member is None or member.tag in resources or HEAD_RESOURCE in resources
         }
@@ -36,7 +45,7 @@ def _narrow_nodes() -> None:
     @around(GlobalState, "available_resources_per_node")
     def available(original: Callable[..., PerNode], state: Any) -> PerNode:
         visible = state.total_resources_per_node()
-        return {node_id: without_tags(free) for node_id, free in original(state).items() if node_id in visible}
+        return {node_id: _usable(free) for node_id, free in original(state).items() if node_id in visible}
 
     @around(GlobalState, "node_table")
     def nodes(original: Callable[..., list[dict[str, Any]]], state: Any) -> list[dict[str, Any]]:
@@ -44,9 +53,7 @@ def _narrow_nodes() -> None:
             return original(state)
         visible = state.total_resources_per_node()
         return [
-            {**node, "Resources": without_tags(node["Resources"])}
-            for node in original(state)
-            if node["NodeID"] in visible
+            {**node, "Resources": _usable(node["Resources"])} for node in original(state) if node["NodeID"] in visible
         ]
 
 
@@ -70,16 +77,18 @@ def _narrow_placement_groups() -> None:
 
 
 def _extend_runtime_context() -> None:
-    fenced_runtime_env = RuntimeContext.runtime_env.fget
-
-    def runtime_env(context: Any) -> Any:
-        found = fenced_runtime_env(context)
+    @around(RuntimeContext, "get_runtime_env_string")
+    def runtime_env(original: Callable[..., str], context: Any) -> str:
         member = identity.current()
-        return RuntimeEnv(_validate=False, **remove_fence(found, member)) if member else found
+        return json.dumps(remove_fence(json.loads(original(context)), member)) if member else original(context)
+
+    def namespace(context: Any) -> str:
+        member = identity.current()
+        return str(context.worker.namespace).removeprefix(member.prefix if member else "")
 
     def virtual_cluster_id(context: Any) -> str | None:
         member = identity.current()
         return member.virtual_cluster_id if member else None
 
-    RuntimeContext.runtime_env = property(runtime_env)
+    RuntimeContext.namespace = property(namespace)
     RuntimeContext.virtual_cluster_id = property(virtual_cluster_id)

@@ -29,6 +29,7 @@ def upgrade() -> None:
         sa.Column("workspace", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("suspended", sa.Boolean(), nullable=False),
+        sa.Column("attached", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_cluster_workspace")),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_cluster")),
         sa.UniqueConstraint("workspace", "name", name=op.f("uq_cluster_workspace_name")),
@@ -112,6 +113,7 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("count", sa.Integer(), nullable=False),
         sa.Column("cpus", sa.Integer(), nullable=False),
+        sa.Column("resources", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_worker_group_cluster_uid")),
         sa.PrimaryKeyConstraint("cluster_uid", "name", name=op.f("pk_worker_group")),
     )

@@ -1,0 +1,78 @@
+"""What Ray knows of one submitted job while it runs."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+import grpc
+import ray
+from ray.core.generated import gcs_service_pb2 as gcs
+from ray.core.generated import reporter_pb2
+from ray.core.generated.reporter_pb2_grpc import LogServiceStub
+
+from rayplex.agent.private.cluster import RayNode
+from rayplex.agent.private.rpc import Rpc
+from rayplex.core.demand import Request, parse_selector
+from rayplex.core.errors import UnavailableError
+from rayplex.core.resources import Shape
+
+_LOG_POLL_S = 0.05
+
+
+class Submissions:
+    def __init__(self, rpc: Rpc) -> None:
+        self._rpc = rpc
+
+    async def info(self, submission_id: str) -> dict[str, Any] | None:
+        stored = await self._rpc.kv_get("job", f"_ray_internal_job_info_{submission_id}")
+        return json.loads(stored) if stored else None
+
+    async def drivers(self, submission_id: str) -> list[dict[str, str]]:
+        """One for each `ray.init()` of the entrypoint, in order."""
+        return [
+            {"id": each.job_id.hex(), "node_ip_address": each.driver_address.ip_address, "pid": str(each.driver_pid)}
+            for each in sorted(await self._rpc.job_table(submission_id), key=lambda each: each.start_time)
+        ]
+
+    async def kill_supervisor(self, submission_id: str) -> None:
+        await self._rpc.kill_named_actor("SUPERVISOR_ACTOR_RAY_NAMESPACE", f"_ray_internal_job_actor_{submission_id}")
+
+    async def waiting(self, ray_job_id: str) -> list[Request]:
+        """The job's actors that have no node yet, and those of its tasks that report events."""
+        job_id = bytes.fromhex(ray_job_id)
+        filters = {"job_filters": [{"job_id": job_id}], "state_filters": [{"state": "PENDING_NODE_ASSIGNMENT"}]}
+        events = await self._rpc.call(self._rpc.tasks.GetTaskEvents, gcs.GetTaskEventsRequest(filters=filters))
+        actors = await self._rpc.actor_table(job_id=job_id, state="PENDING_CREATION")
+        return [
+            Request((Shape(dict(each.required_resources), _rules(each)),))
+            for each in (*actors, *(event.task_info for event in events.events_by_task))
+        ]
+
+    async def tell_driver(self, ray_job_id: str, message: str) -> None:
+        """The driver prints it, which puts it in the job's log."""
+        job_id = ray.JobID.from_hex(ray_job_id)
+        await asyncio.to_thread(self._rpc.client.publish_error, job_id.hex().encode(), "rayplex", message, job_id, 10)
+
+    async def log(self, node: RayNode, submission_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:
+        """A job's log from `offset` on. It is empty, and ends at once, while the file does not exist."""
+        request = reporter_pb2.StreamLogRequest(
+            log_file_name=f"job-driver-{submission_id}.log",
+            lines=-1,
+            start_offset=offset,
+            keep_alive=follow,
+            interval=_LOG_POLL_S,
+        )
+        call = LogServiceStub(self._rpc.channel(node.log_address)).StreamLog(request)
+        try:
+            async for reply in call:
+                yield reply.data
+        except grpc.RpcError as error:
+            raise UnavailableError(f"Node {node.id} did not give its log: {error.details()}") from error
+        finally:
+            call.cancel()
+
+
+def _rules(work: Any) -> Any:
+    has_fallbacks = "fallback_strategy" in work.DESCRIPTOR.fields_by_name and work.fallback_strategy.ByteSize()
+    return () if has_fallbacks else parse_selector(work.label_selector)

@@ -1,0 +1,84 @@
+"""What jobs and virtual clusters leave behind in Ray, and ending it."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+from ray.core.generated import gcs_pb2
+from ray.core.generated import gcs_service_pb2 as gcs
+
+from rayplex.agent.private.cluster import UNPLACED_ACTOR_STATES
+from rayplex.agent.private.rpc import Rpc
+from rayplex.core.leftovers import Leftover
+from rayplex.runtime.helpers import SERVE_CONTROLLER, SERVE_PROXY, is_helper
+from rayplex.runtime.membership import METADATA_KEY, Membership, prefix_of
+
+
+def membership_of(job: Any) -> Membership | None:
+    encoded = job.config.metadata.get(METADATA_KEY)
+    return Membership.decode(encoded) if encoded else None
+
+
+def actor_is_helper(actor: Any) -> bool:
+    return is_helper(actor.function_descriptor.python_function_descriptor.module_name, actor.class_name)
+
+
+class Tenants:
+    def __init__(self, rpc: Rpc) -> None:
+        self._rpc = rpc
+
+    async def detached(self) -> list[Leftover]:
+        """Of all jobs, finished or not. Data's and Train's helpers belong to the virtual cluster, and are left out."""
+        members = {job.job_id: member for job in await self._rpc.job_table() if (member := membership_of(job))}
+        found = []
+
+        def add(kind: str, own_id: bytes, work: Any, job_id: bytes, class_name: str, state: str) -> None:
+            if work.is_detached and (member := members.get(job_id)) and member.ray_submission_id:
+                namespace = work.ray_namespace.removeprefix(member.prefix)
+                owner = (member.virtual_cluster_id, member.ray_submission_id)
+                found.append(Leftover(kind, own_id.hex(), work.name, namespace, class_name, state, *owner))
+
+        for state in ("ALIVE", *UNPLACED_ACTOR_STATES):
+            for actor in await self._rpc.actor_table(state=state):
+                if not actor_is_helper(actor) or actor.class_name in (SERVE_CONTROLLER, SERVE_PROXY):
+                    add("actor", actor.actor_id, actor, actor.job_id, actor.class_name, state)
+        for group in await self._rpc.group_table():
+            state = gcs_pb2.PlacementGroupTableData.PlacementGroupState.Name(group.state)
+            if state != "REMOVED":
+                add("placement_group", group.placement_group_id, group, group.creator_job_id, "", state)
+        return found
+
+    async def reap(self, ray_submission_ids: Collection[str]) -> list[Leftover]:
+        reaped: dict[str, Leftover] = {}
+        # What is being reaped may be making more, as Serve's controller does; that goes first, and we look again.
+        while left := [
+            each
+            for each in await self.detached()
+            if each.ray_submission_id in ray_submission_ids and each.id not in reaped
+        ]:
+            for each in sorted(left, key=lambda each: (each.class_name != SERVE_CONTROLLER, each.kind)):
+                await self._end(each)
+                reaped[each.id] = each
+        return list(reaped.values())
+
+    async def end_helpers(self, prefix: str) -> bool:
+        """End the named actors whose namespace starts with `prefix`, and say whether there were any."""
+        listed = await self._rpc.call(self._rpc.actors.ListNamedActors, gcs.ListNamedActorsRequest(all_namespaces=True))
+        if own := [each for each in listed.named_actors_list if each.ray_namespace.startswith(prefix)]:
+            await asyncio.gather(*(self._rpc.kill_named_actor(each.ray_namespace, each.name) for each in own))
+            await self._forget_serve(prefix)
+        return bool(own)
+
+    async def _end(self, leftover: Leftover) -> None:
+        if leftover.kind == "actor":
+            await self._rpc.kill_actor(bytes.fromhex(leftover.id))
+        else:
+            request = gcs.RemovePlacementGroupRequest(placement_group_id=bytes.fromhex(leftover.id))
+            await self._rpc.call(self._rpc.groups.RemovePlacementGroup, request)
+        if leftover.class_name == SERVE_CONTROLLER:
+            await self._forget_serve(prefix_of(leftover.virtual_cluster_id))
+
+    async def _forget_serve(self, prefix: str) -> None:
+        """A later controller would bring the applications back from their checkpoints."""
+        request = gcs.InternalKVDelRequest(namespace=b"serve", key=prefix.encode(), del_by_prefix=True)
+        await self._rpc.call(self._rpc.kv.InternalKVDel, request)

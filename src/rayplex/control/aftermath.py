@@ -1,0 +1,50 @@
+"""What a job leaves in Ray: detached work, and the record of where it ran."""
+
+from rayplex.control.agent_link import Connection
+from rayplex.control.jobs import Jobs
+from rayplex.core.audit import CLOCK_SLACK_MS, Audit, RayRecord, audit
+from rayplex.core.errors import ConflictError, NotFoundError
+from rayplex.core.jobs import submission_id_of
+from rayplex.core.leftovers import Leftover
+from rayplex.store import trees
+from rayplex.store.database import Database
+
+
+class Aftermath:
+    def __init__(self, cluster_uid: str, database: Database, connection: Connection, jobs: Jobs) -> None:
+        self._cluster_uid = cluster_uid
+        self._database = database
+        self._connection = connection
+        self._jobs = jobs
+
+    async def leftovers(self) -> list[Leftover]:
+        detached = await (await self._connection.require()).agent.detached()
+        unfinished = {job.attempt.ray_submission_id for job in self._jobs.unfinished()}
+        return [each for each in detached if each.ray_submission_id not in unfinished]
+
+    async def reap(self, submission_id: str) -> list[Leftover]:
+        """End what a finished job left behind, even if its record has been deleted."""
+        owners = {each.ray_submission_id for each in await self.leftovers()}
+        own = [each for each in owners if submission_id_of(each) == submission_id]
+        if not own and not (await self._jobs.get(submission_id)).finished:
+            raise ConflictError(f"Job {submission_id} has not finished. Stop it first.")
+        return await (await self._connection.require()).agent.reap(own)
+
+    async def audit(self, job_id: str) -> Audit:
+        """`job_id` may also be Ray's id for a driver that bypassed Rayplex."""
+        connected = await self._connection.require()
+        try:
+            job = await self._jobs.get(job_id)
+        except NotFoundError:
+            cluster_id, record = None, await connected.agent.record(job_id)
+        else:
+            cluster_id = job.virtual_cluster_id
+            try:
+                record = await connected.agent.record(job.attempt.ray_submission_id)
+            except NotFoundError:
+                restarted = job.attempt.ray_session != connected.ray.session
+                why = "Ray has been restarted since" if restarted else "the entrypoint has not called ray.init()"
+                record = RayRecord([], [], [f"Ray has no record of this job: {why}."])
+        times = [each.at_ms for each in (*record.own, *record.strangers)] or [0]
+        span = min(times) - CLOCK_SLACK_MS, max(times) + CLOCK_SLACK_MS
+        return audit(cluster_id, record, await self._database.run(trees.history, self._cluster_uid, *span))

@@ -1,0 +1,72 @@
+"""Keeps other tenants out of worker logs and the State API, where Ray shows a job the whole cluster."""
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ray._private.ray_logging import global_worker_stdstream_dispatcher
+from ray._private.state import total_resources_per_node
+from ray._private.worker import global_worker
+
+from ..imports import after_import
+from ..membership import METADATA_KEY, Membership, without_tags
+from . import identity
+from .patching import around
+
+
+def install() -> None:
+    @around(global_worker_stdstream_dispatcher, "emit")
+    def emit(original: Callable[..., None], lines: dict[str, Any]) -> None:
+        # Once a driver uses Serve, Ray sends it the logs of every job.
+        member = identity.current()
+        if member is None or not lines["job"] or _is_own(lines["job"], member):
+            original(lines)
+
+    after_import("ray.util.state.api", _narrow_state_api)
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_own(job_id: str, member: Membership) -> bool:
+    if job_id == global_worker.current_job_id.hex():
+        return True
+    jobs = global_worker.gcs_client.get_all_job_info(
+        job_or_submission_id=job_id, skip_submission_job_info_field=True, skip_is_running_tasks_field=True
+    )
+    encoded = next((job.config.metadata.get(METADATA_KEY) for job in jobs.values()), None)
+    return bool(encoded) and Membership.decode(str(encoded)).prefix == member.prefix
+
+
+def _narrow_state_api() -> None:
+    @around(sys.modules["ray.util.state.api"].StateApiClient, "_make_http_get_request")
+    def request(
+        original: Callable[..., Any], client: Any, endpoint: str, params: Any, *args: Any, **options: Any
+    ) -> Any:
+        member = identity.current()
+        if member is None:
+            return original(client, endpoint, params, *args, **options)
+        if params.get("filter_keys"):
+            filters = zip(params["filter_keys"], params["filter_values"], strict=True)
+            values = [member.prefix + value if key == "ray_namespace" else value for key, value in filters]
+            params = {**params, "filter_values": values}
+        reply = original(client, endpoint, params, *args, **options)
+        if isinstance(rows := reply.get("result"), list):
+            nodes = total_resources_per_node() if endpoint.endswith("/nodes") else None
+            reply["result"] = [_plain(row, member) for row in rows if _is_visible(row, member, nodes)]
+            reply["num_filtered"] -= len(rows) - len(reply["result"])
+        return reply
+
+
+def _is_visible(row: dict[str, Any], member: Membership, nodes: Any) -> bool:
+    if nodes is not None:
+        return row["node_id"] in nodes
+    job_id = row.get("job_id") or row.get("creator_job_id")
+    return not job_id or _is_own(job_id, member)
+
+
+def _plain(value: Any, member: Membership) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item, member) for key, item in without_tags(value).items() if key != "RAYPLEX_MEMBERSHIP"}
+    if isinstance(value, list):
+        return [_plain(item, member) for item in value]
+    return value.removeprefix(member.prefix) if isinstance(value, str) else value
