@@ -1,7 +1,10 @@
+import subprocess
+
 import pytest
 from hypothesis import settings
 
 from tests.support.deployment import Deployment
+from tests.support.interpreters import interpreter_without_rayplex
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -41,3 +44,10 @@ def new_home(tmp_path):
     yield make
     for deployment in made:
         deployment.rayplex("down")
+
+
+@pytest.fixture(scope="session")
+def other_python(tmp_path_factory):
+    python = interpreter_without_rayplex(tmp_path_factory.mktemp("other"))
+    assert subprocess.run([python, "-c", "import rayplex"], capture_output=True).returncode != 0
+    return python

@@ -2,10 +2,7 @@
 
 import json
 import shutil
-import subprocess
 import sys
-import sysconfig
-import venv
 from pathlib import Path
 
 import pytest
@@ -13,26 +10,6 @@ import ray
 
 import rayplex
 from tests.support.probe import here, where
-
-
-def interpreter_without_rayplex(folder):
-    """Another environment, which has every installed package but ours: a `.pth` line's folder has no `.pth` run."""
-    venv.create(folder, symlinks=True)
-    (site_packages,) = folder.glob("lib/python*/site-packages")
-    links = folder / "links"
-    links.mkdir()
-    for entry in Path(sysconfig.get_path("purelib")).iterdir():
-        if "rayplex" not in entry.name:
-            (links / entry.name).symlink_to(entry)
-    (site_packages / "links.pth").write_text(str(links))
-    return folder / "bin" / "python"
-
-
-@pytest.fixture(scope="module")
-def other_python(tmp_path_factory):
-    python = interpreter_without_rayplex(tmp_path_factory.mktemp("other"))
-    assert subprocess.run([python, "-c", "import rayplex"], capture_output=True).returncode != 0
-    return python
 
 
 def nested_work():

@@ -41,7 +41,8 @@ def test_folders_variables_and_a_set_up_hook(team, library, tmp_path, level):
         "worker_process_setup_hook": "lib.hook",
     }
     variables = {"env_vars": {"COLOUR": "red", "PYTHONPATH": "/nowhere"}}
-    expression = "[open('data.txt').read(), __import__('lib').VALUE, os.environ['HOOKED'], os.environ['COLOUR'], sorted(ray.get_runtime_context().runtime_env['env_vars'].keys() & {'COLOUR', 'RAYPLEX_MEMBERSHIP'})]"
+    expression = "[open('data.txt').read(), __import__('lib').VALUE, os.environ['HOOKED'], os.environ['COLOUR'], "
+    expression += "sorted(ray.get_runtime_context().runtime_env['env_vars'].keys() & {'COLOUR', 'RAYPLEX_MEMBERSHIP'})]"
 
     if level == "job":
         value, used = team.run(evaluate, expression, None, {}, runtime_env={**runtime_env, **variables})
@@ -105,7 +106,8 @@ def test_subprocesses_a_second_init_and_a_nested_job(team):
 
         script = (
             "import ray; ray.init('auto'); here = ray.remote(lambda: ray.get_runtime_context().get_node_id()); "
-            "print('USED', *ray.get([here.options(scheduling_strategy='SPREAD', num_cpus=0).remote() for _ in range(6)]))"
+            "spread = here.options(scheduling_strategy='SPREAD', num_cpus=0); "
+            "print('USED', *ray.get([spread.remote() for _ in range(6)]))"
         )
 
         def nodes_in(output):

@@ -80,11 +80,13 @@ class Deployment:
         self.folder = folder
         self.home = folder / "home"
         self.bin = bin_folder
+        self.enter = []
+        """What to put before a command so that it runs on another host."""
         self.environment = {**clean_environment(), "RAYPLEX_HOME": str(self.home), **environment}
 
     def shell(self, program, *arguments, check=True, **environment):
         done = subprocess.run(
-            [self.bin / program, *map(str, arguments)],
+            [*self.enter, self.bin / program, *map(str, arguments)],
             env={**self.environment, **environment},
             cwd=self.folder,
             capture_output=True,

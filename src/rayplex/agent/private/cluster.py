@@ -55,6 +55,8 @@ class Demand:
 
 
 def _node(node: Any) -> RayNode:
+    # An idle node keeps the list of what it did last.
+    activities = node.state_snapshot.node_activity if node.state_snapshot.state != gcs_pb2.NodeSnapshot.IDLE else ()
     return RayNode(
         node.node_id.hex(),
         node.node_type_name or type_from_hardware(dict(node.resources_total), dict(node.labels)),
@@ -63,7 +65,7 @@ def _node(node: Any) -> RayNode:
         node.state == gcs_pb2.GcsNodeInfo.ALIVE,
         node.is_head_node,
         dict(node.labels),
-        any("object_store_memory" not in activity for activity in node.state_snapshot.node_activity),
+        any("object_store_memory" not in activity for activity in activities),
         f"{node.node_manager_address}:{node.node_manager_port}",
         f"{node.node_manager_address}:{node.metrics_agent_port}",
     )
