@@ -2,12 +2,9 @@
 
 import subprocess
 
-from benchmarks.drivers import driver
+from benchmarks.drivers import compare_workloads
 from benchmarks.environments import bin_folder
 from benchmarks.measuring import compare, seconds
-from benchmarks.systems import Peer, Rayplex
-
-_NODES = {"a": 2}
 
 
 def run() -> None:
@@ -18,9 +15,4 @@ def run() -> None:
         "Start of Python", "without Rayplex", lambda: python_start("rayplex"), lambda: python_start("stock"), 200, "ms"
     )
 
-    with Rayplex(_NODES) as rayplex, Peer("stock", _NODES) as stock:
-        rayplex.http("POST", "/virtual_clusters", {"virtualClusterId": "team", "replicaSets": _NODES})
-        with driver(rayplex, virtual_cluster_id="team") as fenced, driver(stock) as plain:
-            for what, workload in (("2,000 tasks", "tasks"), ("3,000 actor calls", "actor_calls")):
-                ours, theirs = (lambda each=each, name=workload: each.time(name) for each in (fenced, plain))
-                compare(what, "stock Ray", ours, theirs, pairs=40, warm_up=3)
+    compare_workloads({"a": 2}, [("2,000 tasks", "tasks", 3, 30), ("3,000 actor calls", "actor_calls", 3, 40)])

@@ -71,9 +71,12 @@ class System:
     def submit(self, entrypoint: str, **fields: object) -> str:
         return str(self.http("POST", "/api/jobs/", {"entrypoint": entrypoint, **fields})["submission_id"])
 
-    def wait(self, job_id: str, pause: float = 0.02) -> None:
+    def wait(self, job_id: str, timeout: float = 300) -> None:
+        deadline = time.monotonic() + timeout
         while (job := self.http("GET", f"/api/jobs/{job_id}"))["status"] in ("PENDING", "RUNNING"):
-            time.sleep(pause)
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{self.name}: job {job_id} took over {timeout} s")
+            time.sleep(0.02)
         if job["status"] != "SUCCEEDED":
             raise RuntimeError(f"{self.name}: job {job_id} is {job['status']}: {job['message']}")
 

@@ -17,7 +17,7 @@ def evaluate(expression, at_init, at_task):
     @ray.remote(num_cpus=0, runtime_env=at_task, label_selector=of_type("a"))
     def parent():
         children = [where.options(scheduling_strategy="SPREAD", label_selector=of_type("a")).remote() for _ in range(4)]
-        return eval(expression), [here(), *ray.get(children)]
+        return eval(expression, {"os": __import__("os"), "ray": ray}), [here(), *ray.get(children)]
 
     return ray.get(parent.remote())
 
@@ -111,7 +111,7 @@ def test_subprocesses_a_second_init_and_a_nested_job(team):
         )
 
         def nodes_in(output):
-            return output.rpartition("USED")[2].partition("\n")[0].split()
+            return output.rpartition("USED ")[2].partition("\n")[0].split()
 
         def in_a_subprocess():
             return nodes_in(subprocess.check_output([sys.executable, "-c", script], text=True))

@@ -34,12 +34,12 @@ def test_two_tenants_each_serve_an_unnamed_app_at_the_root(team):
 
     watcher = team.start(watch_then_shut_down)
     assert watcher.hear("apps") == ["default"]
-    httpx.get(team.client.get_virtual_cluster("other").serve_address + "/private-to-other", trust_env=False)
-    httpx.get(team.client.get_virtual_cluster("team").serve_address + "/private-to-team", trust_env=False)
-    eventually(lambda: "/private-to-team" in watcher.log())
+    httpx.post(team.client.get_virtual_cluster("other").serve_address, trust_env=False)
+    httpx.put(team.client.get_virtual_cluster("team").serve_address, trust_env=False)
+    eventually(lambda: "PUT / 200" in watcher.log(), timeout=20)
     watcher.tell("go")
     watcher.result()
-    assert "/private-to-other" not in watcher.log()
+    assert "POST /" not in watcher.log()
     eventually(lambda: answer(team, "team") is None)
     assert answer(team, "other") == "Hello from other"
 

@@ -1,6 +1,7 @@
 """What a job leaves in Ray: detached work, and the record of where it ran."""
 
 from rayplex.control.agent_link import Connection
+from rayplex.control.clock import now_ms
 from rayplex.control.jobs import Jobs
 from rayplex.core.audit import CLOCK_SLACK_MS, Audit, RayRecord, audit
 from rayplex.core.errors import ConflictError, NotFoundError
@@ -45,6 +46,5 @@ class Aftermath:
                 restarted = job.attempt.ray_session != connected.ray.session
                 why = "Ray has been restarted since" if restarted else "the entrypoint has not called ray.init()"
                 record = RayRecord([], [], [f"Ray has no record of this job: {why}."])
-        times = [each.at_ms for each in (*record.own, *record.strangers)] or [0]
-        span = min(times) - CLOCK_SLACK_MS, max(times) + CLOCK_SLACK_MS
-        return audit(cluster_id, record, await self._database.run(trees.history, self._cluster_uid, *span))
+        since = min((each.at_ms for each in (*record.own, *record.strangers)), default=now_ms()) - CLOCK_SLACK_MS
+        return audit(cluster_id, record, await self._database.run(trees.history, self._cluster_uid, since))

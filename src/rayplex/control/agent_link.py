@@ -53,8 +53,12 @@ class AgentLink:
             # Each running job holds a stream.
             connector=aiohttp.TCPConnector(limit=0, ssl=_tls(address)),
         )
+        self._reading: set[aiohttp.ClientResponse] = set()
 
     async def close(self) -> None:
+        # Closing the session alone would leave whoever reads a stream waiting for ever.
+        for response in self._reading:
+            response.content.set_exception(aiohttp.ClientConnectionError("the link was closed"))
         await self._http.close()
 
     async def nodes(self) -> AsyncIterator[tuple[RayIdentity, list[NodeReport]]]:
@@ -135,7 +139,11 @@ class AgentLink:
                     raise UnavailableError("The cluster's agent refused the token.")
                 if not response.ok:
                     raise error_for_status(response.status)(await response.text())
-                yield response
+                self._reading.add(response)
+                try:
+                    yield response
+                finally:
+                    self._reading.remove(response)
         except (aiohttp.ClientError, asyncio.TimeoutError) as error:
             raise UnavailableError(f"The cluster's agent did not answer: {error or type(error).__name__}") from error
 

@@ -197,7 +197,8 @@ class ManagedCluster:
             try:
                 await self._listen(link)
             except UnavailableError as error:
-                logger.warning("Cluster %s: %s", self.record.name, error)
+                if not self.record.suspended:
+                    logger.warning("Cluster %s: %s", self.record.name, error)
             finally:
                 self.connection.set(None, self._why_no_link() if self.record.suspended else None)
                 await link.close()

@@ -28,6 +28,8 @@ class Placement:
     ray_job_id: str
     helper: bool = False
     """One of Ray's listed helpers, on the head."""
+    moved: bool = False
+    """It was placed again, at some time after `at_ms`: Ray keeps only the latest node, with the first time."""
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,8 @@ def audit(virtual_cluster_id: str | None, record: RayRecord, history: Iterable[H
             return [
                 each.holder
                 for each in by_node.get(placement.node_id, ())
-                if each.from_ms - slack <= placement.at_ms
-                and (each.until_ms is None or placement.at_ms <= each.until_ms + slack)
+                if placement.moved or each.from_ms - slack <= placement.at_ms
+                if each.until_ms is None or placement.at_ms <= each.until_ms + slack
             ]
 
         return virtual_cluster_id if virtual_cluster_id in near(CLOCK_SLACK_MS) else next(iter(near(0)), None)

@@ -31,10 +31,9 @@ def load(connection: Connection, cluster_uid: str) -> Tree:
     )
 
 
-def history(connection: Connection, cluster_uid: str, from_ms: int, until_ms: int) -> list[Holding]:
+def history(connection: Connection, cluster_uid: str, from_ms: int) -> list[Holding]:
     query = select(holding.c.node_id, holding.c.holder, holding.c.from_ms, holding.c.until_ms).where(
         holding.c.cluster_uid == cluster_uid,
-        holding.c.from_ms <= until_ms,
         holding.c.until_ms.is_(None) | (holding.c.until_ms >= from_ms),
     )
     return [Holding(*row) for row in connection.execute(query)]

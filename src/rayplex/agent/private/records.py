@@ -1,6 +1,5 @@
 """Ray's own record of where a job's work ran."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from ray.core.generated import common_pb2
@@ -48,29 +47,35 @@ async def _placements(rpc: Rpc, job: Any, groups: list[Any], head_id: str, gaps:
     helpers = {actor.actor_id for actor in actors if actor_is_helper(actor)}
     bundles = [(group, bundle) for group in groups if group.creator_job_id == job.job_id for bundle in group.bundles]
 
-    def everything() -> Iterator[tuple[str, str, bytes, int, bytes]]:
-        yield "driver", "", job.driver_address.node_id, job.start_time, b""
-        for event in events.events_by_task:
-            times, task = event.state_updates.state_ts_ns, event.task_info
-            started = times.get(common_pb2.RUNNING) or times.get(common_pb2.SUBMITTED_TO_WORKER)
-            if started and task.type != common_pb2.DRIVER_TASK:
-                yield "task", task.func_or_class_name, event.state_updates.node_id, started // 10**6, task.actor_id
-        for actor in actors:
-            if actor.start_time:
-                yield "actor", actor.class_name, actor.node_id, actor.start_time, actor.actor_id
-        for group, bundle in bundles:
-            if placed_ms := group.placement_group_final_bundle_placement_timestamp_ms:
-                yield "bundle", group.name or group.placement_group_id.hex(), bundle.node_id, placed_ms, b""
+    def placement(kind: str, name: str, node: bytes, at_ms: int, actor: bytes = b"", moved: bool = False) -> Placement:
+        return Placement(
+            kind, name, node.hex(), at_ms, job.job_id.hex(), actor in helpers and node.hex() == head_id, moved
+        )
 
-    found = list(everything())
+    found = [placement("driver", "", job.driver_address.node_id, job.start_time)]
+    for event in events.events_by_task:
+        times, task = event.state_updates.state_ts_ns, event.task_info
+        started = times.get(common_pb2.RUNNING) or times.get(common_pb2.SUBMITTED_TO_WORKER)
+        if started and task.type != common_pb2.DRIVER_TASK:
+            found.append(
+                placement("task", task.func_or_class_name, event.state_updates.node_id, started // 10**6, task.actor_id)
+            )
+    for actor in actors:
+        if actor.start_time:
+            found.append(
+                placement(
+                    "actor", actor.class_name, actor.node_id, actor.start_time, actor.actor_id, actor.num_restarts > 0
+                )
+            )
+    for group, bundle in bundles:
+        if placed_ms := group.placement_group_final_bundle_placement_timestamp_ms:
+            name = group.name or group.placement_group_id.hex()
+            found.append(placement("bundle", name, bundle.node_id, placed_ms, moved=group.stats.scheduling_attempt > 1))
+
     if lost := events.num_status_task_events_dropped + events.num_truncated:
         gaps.append(f"Ray has dropped its record of {lost} task attempts.")
-    if nowhere := sum(not node_id for _, _, node_id, _, _ in found):
+    if nowhere := sum(not each.node_id for each in found):
         gaps.append(f"Ray no longer knows the node of {nowhere} tasks, actors or bundles.")
     if not job.is_dead:
         gaps.append("The driver is still running, and Ray's record of its tasks is about a second behind.")
-    return [
-        Placement(kind, name, node_id.hex(), at_ms, job.job_id.hex(), actor_id in helpers and node_id.hex() == head_id)
-        for kind, name, node_id, at_ms, actor_id in found
-        if node_id
-    ]
+    return [each for each in found if each.node_id]

@@ -1,6 +1,7 @@
 """Keeps other tenants out of worker logs and the State API, where Ray shows a job the whole cluster."""
 
 import functools
+import json
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from ray._private.ray_logging import global_worker_stdstream_dispatcher
 from ray._private.state import total_resources_per_node
 from ray._private.worker import global_worker
 
+from ..environment import remove_fence
 from ..imports import after_import
 from ..membership import METADATA_KEY, Membership, without_tags
 from . import identity
@@ -64,9 +66,11 @@ def _is_visible(row: dict[str, Any], member: Membership, nodes: Any) -> bool:
     return not job_id or _is_own(job_id, member)
 
 
-def _plain(value: Any, member: Membership) -> Any:
+def _plain(value: Any, member: Membership, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {key: _plain(item, member) for key, item in without_tags(value).items() if key != "RAYPLEX_MEMBERSHIP"}
+        return {name: _plain(item, member, name) for name, item in without_tags(value).items()}
     if isinstance(value, list):
         return [_plain(item, member) for item in value]
+    if key == "serialized_runtime_env" and value:
+        return json.dumps(remove_fence(json.loads(value), member))
     return value.removeprefix(member.prefix) if isinstance(value, str) else value
