@@ -1,15 +1,18 @@
 """Starts one Ray node's processes, as `ray start` would, but with no fixed port and no call to the outside."""
 
 import os
+import re
 import site
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from ray._private import services
 from ray._private.node import Node
 from ray._private.parameter import RayParams
-from ray._private.services import get_node_ip_address
 from ray._private.utils import write_ray_address
 
 from rayplex.core.nodes import LOOPBACK, NodeInfo, NodeSpec
@@ -36,6 +39,20 @@ class _QuietNode(Node):  # type: ignore[misc]
             super().start_api_server(**options)
 
 
+def _run_through(prefixes: dict[str, list[str]]) -> None:
+    """Put arguments right after `python` in the commands that the raylet is given, by the name of its flag."""
+    start_process, python = services.start_ray_process, subprocess.list2cmdline([sys.executable])
+    opening = re.compile(f"^--({'|'.join(prefixes)})={re.escape(python)}( -u)? ")
+
+    def insert(found: re.Match[str]) -> str:
+        return f"{found[0]}{subprocess.list2cmdline(prefixes[found[1]])} "
+
+    def start(command: list[str], *args: Any, **options: Any) -> Any:
+        return start_process([opening.sub(insert, each) for each in command], *args, **options)
+
+    services.start_ray_process = start
+
+
 @contextmanager
 def _dashboard_environment(folder: Path) -> Iterator[None]:
     """Even with usage statistics off, the dashboard asks cloud metadata addresses where it is, and reports once.
@@ -56,10 +73,11 @@ def _dashboard_environment(folder: Path) -> Iterator[None]:
 
 def launch(spec: NodeSpec) -> NodeInfo:
     head = spec.gcs_address is None
+    _run_through({"dashboard_agent_command": ["-m", "rayplex.agent.private.dashboard_agent"]})
     params = RayParams(
         gcs_address=spec.gcs_address,
         gcs_server_port=spec.gcs_port if head else None,
-        node_ip_address=spec.ip_address or get_node_ip_address(spec.gcs_address),
+        node_ip_address=spec.ip_address or services.get_node_ip_address(spec.gcs_address),
         temp_dir=spec.folder,
         num_cpus=spec.cpus,
         num_gpus=spec.gpus,
