@@ -138,3 +138,13 @@ def test_what_raylets_and_the_gcs_do_with_a_tag(plex):
         "left while in use": 0.0001,
         "unplaced": 0.0001,
     }
+
+
+def test_what_fast_start_shortens_is_still_there():
+    from ray._private import log_monitor, worker
+    from ray.dashboard.modules.job.job_supervisor import JobSupervisor
+
+    assert inspect.getsource(worker.shutdown).count("time.sleep(") == 1
+    assert "time.sleep(0.1)" in inspect.getsource(log_monitor.LogMonitor.run)
+    assert "subprocess.Popen(" in inspect.getsource(JobSupervisor._exec_entrypoint)
+    assert "child_process.poll()" in inspect.getsource(JobSupervisor._polling)

@@ -1,4 +1,6 @@
-"""The parent of a node's processes: `python keeper.py PID...` ends them all when one of those PIDs ends.
+"""The parent of a node's processes: `python keeper.py PID,... [PID COMMAND...]` ends them all when a first PID ends.
+
+The last PID and the command are the fork server's, which it starts again whenever it ends.
 
 Orphans are handed to it instead of to init, so even a process that a job daemonised ends with its node. It runs as a
 bare script, with the standard library only.
@@ -9,9 +11,11 @@ import ctypes
 import os
 import signal
 import sys
+import time
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
+_RESTART_PAUSE_S = 2.0
 
 
 def adopt_orphans() -> None:
@@ -37,13 +41,18 @@ def end_descendants() -> None:
             os.waitpid(pid, 0)
 
 
-def keep(essential: set[int]) -> str | None:
+def keep(essential: set[int], server: int, fork_server: list[str]) -> str | None:
     """Returns why the node ended, unless it was asked to."""
     why = None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        while os.wait()[0] not in essential:
-            pass
+        ended = 0
+        last_start = -_RESTART_PAUSE_S
+        while ended not in essential:
+            if ended == server:
+                time.sleep(max(0, last_start + _RESTART_PAUSE_S - time.monotonic()))
+                server, last_start = os.posix_spawn(fork_server[0], fork_server, os.environ), time.monotonic()
+            ended, _ = os.wait()
         why = "The node has ended because its raylet, or the head's GCS or dashboard, did."
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, signal.SIG_IGN)
@@ -52,4 +61,4 @@ def keep(essential: set[int]) -> str | None:
 
 
 if __name__ == "__main__":
-    sys.exit(keep(set(map(int, sys.argv[1:]))))
+    sys.exit(keep(set(map(int, sys.argv[1].split(","))), int(sys.argv[2]) if sys.argv[2:] else -1, sys.argv[3:]))

@@ -4,11 +4,14 @@ import asyncio
 import contextlib
 import logging
 import ssl
+import time
 from collections.abc import Callable
 
 from rayplex.agent.checks import require_ray, require_reachable
 from rayplex.core.errors import ConflictError, UnavailableError
 from rayplex.core.ray_versions import check_ray_version
+
+DASHBOARD_TIMEOUT_S = 60
 
 
 def run(
@@ -38,7 +41,11 @@ async def _serve(
         raise ConflictError(
             f"The cluster runs Ray {running}, and this environment has {VERSION}. They must be the same."
         )
-    if not (dashboard_address := await ray.dashboard_address()):
+    # A head that has only just started may still be loading its dashboard.
+    deadline = time.monotonic() + DASHBOARD_TIMEOUT_S
+    while not (dashboard_address := await ray.dashboard_address()) and time.monotonic() < deadline:
+        await asyncio.sleep(0.05)
+    if not dashboard_address:
         raise UnavailableError(
             "The head runs no dashboard, which Ray's Jobs API is part of. Start it with ray[default]."
         )

@@ -3,15 +3,17 @@
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import NoReturn
 
 from rayplex.agent import keeper
 from rayplex.agent.checks import require_ray, require_reachable
 from rayplex.core.nodes import LOOPBACK, NodeInfo, NodeSpec
-from rayplex.files import write_json
+from rayplex.files import read_json, write_json
+from rayplex.runtime.forking import stub
 
 
 def run(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> NoReturn:
@@ -25,18 +27,37 @@ def run(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> NoReturn:
         # Otherwise Ray replaces loopback with the address that it finds by routing toward a public one.
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     keeper.adopt_orphans()
+    Path(spec.folder).mkdir(exist_ok=True)
+    os.chdir(spec.folder)
     try:
+        fork_server = [] if spec.preload is None else _start_fork_server(spec.folder, spec.preload)
         # Ray reads the variables above when it is imported.
         from rayplex.agent.private.launch import launch
 
+        if spec.head_info_file:
+            spec = replace(spec, gcs_address=_wait_for_head(Path(spec.head_info_file)))
         os.chdir(spec.work_dir)
-        info = launch(spec)
-        on_ready(info)
+        essential = ",".join(map(str, launch(spec, on_ready)))
     except BaseException:
         keeper.end_descendants()
         raise
     # The same process, and so still the parent of Ray's, but without the memory that importing Ray took.
-    os.execv(sys.executable, [sys.executable, "-I", "-S", keeper.__file__, *map(str, info.essential_pids)])
+    os.chdir(spec.folder)
+    os.execv(sys.executable, [sys.executable, "-I", "-S", keeper.__file__, essential, *fork_server])
+
+
+def _start_fork_server(folder: str, preload: list[str]) -> list[str]:
+    """Returns its pid and its command."""
+    os.environ[stub.SOCKET] = address = f"{folder}/fork"
+    command = [sys.executable, "-m", "rayplex.runtime.forking.server", address, *preload]
+    return [str(os.posix_spawn(sys.executable, command, os.environ)), *command]
+
+
+def _wait_for_head(info_file: Path) -> str:
+    """Whoever started us ends us if the head never comes."""
+    while (info := read_json(info_file)) is None:
+        time.sleep(0.02)
+    return str(info["gcs_address"])
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def start(
 ) -> None:
     """Run a head or a worker until Ctrl-C or SIGTERM. Every node needs the same RAY_AUTH_TOKEN."""
     from rayplex.agent import node
-    from rayplex.core.nodes import NodeSpec
+    from rayplex.core.nodes import NodeSpec, preload_setting
 
     if head == (address is not None):
         raise click.UsageError("Give either --head or --address.")
@@ -117,6 +117,7 @@ def start(
         gcs_address=address,
         gcs_port=port,
         ip_address=node_ip_address,
+        preload=preload_setting(os.environ),
     )
     node.run(
         spec,

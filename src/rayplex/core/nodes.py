@@ -1,5 +1,6 @@
 """What the node launcher is told, and what it answers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 LOOPBACK = "127.0.0.1"
@@ -21,9 +22,12 @@ class NodeSpec:
     resources: dict[str, float] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
     gcs_address: str | None = None
-    """The head to join. A node without one is the head."""
+    head_info_file: str | None = None
+    """The head to join: its address, or the file in which it will appear. A node with neither is the head."""
     gcs_port: int = 0
     ip_address: str | None = LOOPBACK
+    preload: list[str] | None = None
+    """The modules that the fork server imports besides Ray's own. None is no fork server."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,12 @@ class NodeInfo:
     gcs_address: str
     essential_pids: list[int]
     """When any of these ends, so does the node."""
+
+
+def preload_setting(environment: Mapping[str, str]) -> list[str] | None:
+    if environment.get("RAYPLEX_FAST_START", "").strip().lower() in ("0", "false", "no", "off"):
+        return None
+    return environment.get("RAYPLEX_PRELOAD", "").replace(",", " ").split()
 
 
 def type_from_hardware(resources: dict[str, float], labels: dict[str, str]) -> str:

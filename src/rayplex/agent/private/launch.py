@@ -1,12 +1,11 @@
-"""Starts one Ray node's processes, as `ray start` would, but with no fixed port and no call to the outside."""
+"""Starts one Ray node's processes, as `ray start` would, but sooner, with no fixed port and no call to the outside."""
 
 import os
-import re
 import site
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from ray._private.parameter import RayParams
 from ray._private.utils import write_ray_address
 
 from rayplex.core.nodes import LOOPBACK, NodeInfo, NodeSpec
+from rayplex.runtime.forking import stub
 
 _SYSTEM_CONFIG = {
     # Work that no tagged node fits must wait for one.
@@ -31,49 +31,64 @@ _LOOPBACK_CONFIG = {
     "health_check_timeout_ms": 2000,
     "health_check_failure_threshold": 4,
 }
+_ESSENTIAL = ("gcs_server", "dashboard", "raylet")
+_HERE = Path(__file__).parent
 
 
-class _QuietNode(Node):  # type: ignore[misc]
+class _Node(Node):  # type: ignore[misc]
+    def __init__(self, params: Any, head: bool) -> None:
+        self.essential_pids: list[int] = []
+        self.dashboard: Future[None] | None = None
+        self._start_process, services.start_ray_process = services.start_ray_process, self._start
+        super().__init__(params, head=head, shutdown_at_exit=False, spawn_reaper=False)
+
     def start_api_server(self, **options: Any) -> None:
-        with _dashboard_environment(Path(self.temp_dir)):
-            super().start_api_server(**options)
+        """The dashboard takes seconds, and neither this raylet nor the workers need to wait for it."""
+        self.dashboard = ThreadPoolExecutor(1).submit(super().start_api_server, **options)
+
+    def _start(self, command: list[str], kind: str, **options: Any) -> Any:
+        forked = ["-S", "-E", stub.__file__] if stub.SOCKET in os.environ else []
+        if kind == "dashboard":
+            options["env_updates"] = {**(options.get("env_updates") or {}), **_quiet_dashboard(Path(self.temp_dir))}
+        elif kind == "log_monitor":
+            python, unbuffered, *rest = command
+            command = [python, *forked, unbuffered, str(_HERE / "log_monitor.py"), self._node_id, *rest]
+        elif kind == "raylet":
+            command = _insert(command, "python_worker_command", "", forked)
+            command = _insert(command, "dashboard_agent_command", " -u", [str(_HERE / "dashboard_agent.py")])
+            for agent in ("runtime_env_agent_command", "dashboard_agent_command"):
+                command = _insert(command, agent, "", [*forked, stub.STAY] if forked else [])
+        info = self._start_process(command, kind, **options)
+        if kind in _ESSENTIAL:
+            self.essential_pids.append(info.process.pid)
+        return info
 
 
-def _run_through(prefixes: dict[str, list[str]]) -> None:
-    """Put arguments right after `python` in the commands that the raylet is given, by the name of its flag."""
-    start_process, python = services.start_ray_process, subprocess.list2cmdline([sys.executable])
-    opening = re.compile(f"^--({'|'.join(prefixes)})={re.escape(python)}( -u)? ")
-
-    def insert(found: re.Match[str]) -> str:
-        return f"{found[0]}{subprocess.list2cmdline(prefixes[found[1]])} "
-
-    def start(command: list[str], *args: Any, **options: Any) -> Any:
-        return start_process([opening.sub(insert, each) for each in command], *args, **options)
-
-    services.start_ray_process = start
+def _insert(raylet_command: list[str], flag: str, after: str, arguments: list[str]) -> list[str]:
+    """Put arguments after `python` in one of the commands that the raylet is given."""
+    opening = f"--{flag}={subprocess.list2cmdline([sys.executable])}{after}"
+    longer = f"{opening} {subprocess.list2cmdline(arguments)}".rstrip()
+    return [longer + each.removeprefix(opening) if each.startswith(opening) else each for each in raylet_command]
 
 
-@contextmanager
-def _dashboard_environment(folder: Path) -> Iterator[None]:
+def _quiet_dashboard(folder: Path) -> dict[str, str]:
     """Even with usage statistics off, the dashboard asks cloud metadata addresses where it is, and reports once.
 
     It does not ask if its home folder has a cluster launcher's configuration, and cannot report to an empty URL.
     """
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
-    before = dict(os.environ)
-    os.environ.update(
-        HOME=str(folder), PYTHONUSERBASE=site.getuserbase(), RAY_USAGE_STATS_REPORT_URL="", DASHBOARD_METRIC_PORT="0"
-    )
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)
+    return {
+        "HOME": str(folder),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_USAGE_STATS_REPORT_URL": "",
+        "DASHBOARD_METRIC_PORT": "0",
+    }
 
 
-def launch(spec: NodeSpec) -> NodeInfo:
+def launch(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> list[int]:
+    """Calls `on_ready` once the node is in the cluster. Returns the pids without which it cannot go on."""
     head = spec.gcs_address is None
-    _run_through({"dashboard_agent_command": ["-m", "rayplex.agent.private.dashboard_agent"]})
+    config = {**_SYSTEM_CONFIG, **(_LOOPBACK_CONFIG if spec.ip_address == LOOPBACK else {})}
     params = RayParams(
         gcs_address=spec.gcs_address,
         gcs_server_port=spec.gcs_port if head else None,
@@ -90,14 +105,12 @@ def launch(spec: NodeSpec) -> NodeInfo:
         dashboard_port=0,
         dashboard_agent_listen_port=0,
         no_monitor=True,
-        _system_config={**_SYSTEM_CONFIG, **(_LOOPBACK_CONFIG if spec.ip_address == LOOPBACK else {})}
-        if head
-        else None,
+        _system_config=config if head else None,
     )
-    node = _QuietNode(params, head=head, shutdown_at_exit=False, spawn_reaper=False)
+    node = _Node(params, head)
     # A job's supervisor reads this to tell its cluster from others on the host.
     write_ray_address(node.gcs_address, spec.folder)
-    essential = [
-        info.process.pid for kind in ("gcs_server", "dashboard", "raylet") for info in node.all_processes.get(kind, ())
-    ]
-    return NodeInfo(node.node_id, node.gcs_address, essential)
+    on_ready(NodeInfo(node.node_id, node.gcs_address, node.essential_pids))
+    if node.dashboard:
+        node.dashboard.result()
+    return node.essential_pids

@@ -17,7 +17,7 @@ import psutil
 from rayplex.backends.local.processes import Process, end
 from rayplex.core.clusters import AgentAddress, Cluster, WorkerGroup
 from rayplex.core.errors import UnavailableError
-from rayplex.core.nodes import NodeSpec
+from rayplex.core.nodes import NodeSpec, preload_setting
 from rayplex.files import read_json, secret, write_json
 
 START_TIMEOUT_S = 180
@@ -59,14 +59,14 @@ class LocalBackend:
                 await asyncio.to_thread(end_cluster, folder)
                 _make_ray_folder(folder)
                 await self._start_node(cluster, head, WorkerGroup(_HEAD, 1, cpus=0), None)
-        gcs_address = (await _ready(head))["gcs_address"]
         workers = []
         for group in cluster.worker_groups:
             for index in range(group.count):
                 worker = Process(folder, f"{_WORKER}{group.name}-{index}")
                 if not worker.is_running():
-                    await self._start_node(cluster, worker, group, gcs_address)
+                    await self._start_node(cluster, worker, group, head.info_file)
                 workers.append(worker)
+        await _ready(head)
         await self.reach_agent(cluster)
         for worker in workers:
             await _ready(worker)
@@ -99,9 +99,7 @@ class LocalBackend:
         folder.mkdir(exist_ok=True)
         return folder
 
-    async def _start_node(
-        self, cluster: Cluster, process: Process, group: WorkerGroup, gcs_address: str | None
-    ) -> None:
+    async def _start_node(self, cluster: Cluster, process: Process, group: WorkerGroup, head_info: Path | None) -> None:
         folder = self._folder(cluster)
         # The nodes share this machine, so each gets a share of its memory, split as Ray splits a whole machine's.
         share = psutil.virtual_memory().total // (cluster.desired_workers + 1)
@@ -114,7 +112,8 @@ class LocalBackend:
             object_store_memory=max(share * 3 // 10, _MIN_OBJECT_STORE),
             folder=tempfile.mkdtemp(prefix="", dir=(folder / "ray").resolve()),
             work_dir=str(self._work_dir if self._work_dir.is_dir() else folder / "ray"),
-            gcs_address=gcs_address,
+            head_info_file=str(head_info) if head_info else None,
+            preload=preload_setting(os.environ),
         )
         env = _environment(folder)
         if spec.gpus:

@@ -2,7 +2,7 @@
 
 import ray._raylet
 
-from . import driver, neighbours, serve, view
+from . import driver, last_words, neighbours, serve, view
 from .submission import FencedCoreWorker
 
 
@@ -11,4 +11,5 @@ def install() -> None:
     driver.install()
     view.install()
     neighbours.install()
+    last_words.install()
     serve.install()

@@ -55,3 +55,7 @@ def _prepare_supervisor() -> None:
         return environment.without_env_vars(own, *_SUPERVISOR_ONLY)
 
     RuntimeContext.runtime_env = property(runtime_env_for_driver)
+    # Only a supervisor needs the modules that this imports.
+    from . import supervisor
+
+    supervisor.install()

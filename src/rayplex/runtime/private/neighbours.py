@@ -13,7 +13,7 @@ from ray._private.worker import global_worker
 from ..environment import remove_fence
 from ..imports import after_import
 from ..membership import METADATA_KEY, Membership, without_tags
-from . import identity
+from . import identity, last_words
 from .patching import around
 
 
@@ -22,7 +22,9 @@ def install() -> None:
     def emit(original: Callable[..., None], lines: dict[str, Any]) -> None:
         # Once a driver uses Serve, Ray sends it the logs of every job.
         member = identity.current()
-        if member is None or not lines["job"] or _is_own(lines["job"], member):
+        if lines["pid"] == last_words.ANSWER:
+            last_words.note_answer(lines)
+        elif member is None or not lines["job"] or _is_own(lines["job"], member):
             original(lines)
 
     after_import("ray.util.state.api", _narrow_state_api)

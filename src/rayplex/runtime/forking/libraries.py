@@ -1,0 +1,79 @@
+"""What libraries fix as they are imported, done again for each fork."""
+
+import ctypes
+import os
+import sys
+import time
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_SET_BLAS_THREADS = [f"{vendor}openblas_set_num_threads{size}" for vendor in ("scipy_", "") for size in ("64_", "")]
+
+
+def renew() -> None:
+    """The `random` module reseeds itself."""
+    if logging := sys.modules.get("logging"):
+        vars(logging)["_startTime"] = time.time_ns() if sys.version_info >= (3, 13) else time.time()
+    if process := sys.modules.get("multiprocessing.process"):
+        process.current_process().authkey = os.urandom(32)
+
+
+def _threads(*variables: str) -> int | None:
+    return next(
+        (int(value) for name in variables if (value := os.environ.get(name, "")).isdecimal() and int(value)), None
+    )
+
+
+class Deferred:
+    """Keeps preloaded numerical libraries out of `sys.modules` until a process first imports each.
+
+    They size their thread pools at that moment, from variables that Ray sets for each task and that programs set
+    themselves.
+    """
+
+    def __init__(self, packages: Sequence[str]) -> None:
+        with open("/proc/self/maps") as maps:
+            libraries = {line.split(maxsplit=5)[-1].strip() for line in maps if "openblas" in line.rpartition("/")[2]}
+        loaded = [ctypes.CDLL(path) for path in libraries]
+        self._blas = [getattr(each, name) for each in loaded for name in _SET_BLAS_THREADS if hasattr(each, name)]
+        self._hidden = {
+            package: {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] == package}
+            for package in packages
+            if package in sys.modules
+        }
+        sys.meta_path.insert(0, self)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        if name not in self._hidden:
+            return None
+        from importlib.machinery import PathFinder
+
+        # The program may have put another copy first on its path by now.
+        found = PathFinder.find_spec(name)
+        if found is not None and found.origin not in (None, self._hidden[name][name].__file__):
+            del self._hidden[name]
+            return None
+        return ModuleSpec(name, self)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        name = placeholder.__name__
+        modules = self._hidden.pop(name)
+        if "numpy" in self._hidden:
+            __import__("numpy")
+        sys.modules.update(modules)
+        if name == "numpy":
+            cores = len(os.sched_getaffinity(0))
+            for set_threads in self._blas:
+                set_threads(
+                    min(_threads("OPENBLAS_NUM_THREADS", "GOTO_NUM_THREADS", "OMP_NUM_THREADS") or cores, cores)
+                )
+            if random := modules.get("numpy.random"):
+                random.seed()
+        elif name == "torch":
+            modules[name].default_generator.seed()
+            if threads := _threads("MKL_NUM_THREADS", "OMP_NUM_THREADS"):
+                modules[name].set_num_threads(threads)
