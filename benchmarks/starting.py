@@ -14,13 +14,13 @@ from benchmarks.measuring import Result, compare, seconds
 from benchmarks.systems import Peer, Rayplex, System
 
 _REPORT = "import socket; socket.create_connection(('127.0.0.1', {port})).sendall(str({value}).encode())"
-_TASK = "import ray{more}; ray.init(); ray.get(ray.remote(lambda: 1).remote()); "
+_TASK = "import ray, {module}; ray.init(); ray.get(ray.remote(lambda: __import__('{module}') and 1).remote()); "
 _ACTORS = (
     "import ray, time; ray.init(); began = time.perf_counter(); "
     "actors = [ray.remote(type('Actor', (), {{'ping': lambda self: 1}})).remote() for _ in range(20)]; "
     "ray.get([actor.ping.remote() for actor in actors]); "
 )
-_TRIVIAL = _TASK.format(more="")
+_TRIVIAL = _TASK.format(module="ray")
 
 Placement = dict[str, object]
 
@@ -50,8 +50,9 @@ def _until_report(
         return taken, float(connection.recv(100)), job_id
 
 
-def first_task(system: System, fields: Placement, more: str = "") -> float:
-    taken, _, job_id = _until_report(system, _TASK.format(more=more), "0", fields)
+def first_task(system: System, fields: Placement, module: str = "ray") -> float:
+    """The driver and its task both import `module`."""
+    taken, _, job_id = _until_report(system, _TASK.format(module=module), "0", fields)
     _settle(system, job_id)
     return taken
 
@@ -72,6 +73,25 @@ def succeeded(system: System, fields: Placement, jobs: int = 1) -> float:
             system.wait(job_id)
 
     taken = seconds(submit_and_wait)
+    time.sleep(1)
+    return taken
+
+
+def burst_of_job_clusters(system: System, _: Placement) -> float:
+    """Each job asks for a node of its own. There is no queue, so one that is refused is sent again."""
+    if not isinstance(system, Rayplex):
+        return succeeded(system, {}, jobs=12)
+
+    def submit(node_type: str) -> str:
+        while True:
+            try:
+                return system.submit(_python(_TRIVIAL), replica_sets={node_type: 1})
+            except RuntimeError as refusal:
+                if "No enough nodes" not in str(refusal):
+                    raise
+                time.sleep(0.02)
+
+    taken = seconds(lambda: list(map(system.wait, [submit(node_type) for node_type in "ab" * 6])))
     time.sleep(1)
     return taken
 
@@ -126,6 +146,7 @@ def run() -> None:
         against_stock("Submit to first task, job cluster", first_task, job_cluster, 7)
         against_stock("Submit to SUCCEEDED, job cluster", succeeded, job_cluster, 3)
         against_stock("20 new actors, job cluster", actors, job_cluster, 3)
+        against_stock("A burst of 12 jobs, a job cluster each", burst_of_job_clusters, {}, 2)
 
         rayplex.http("POST", "/virtual_clusters", {"virtualClusterId": "team", "replicaSets": rayplex.nodes})
         team: Placement = {"virtual_cluster_id": "team"}
@@ -136,7 +157,7 @@ def run() -> None:
             against_stock("A burst of 12 jobs", partial(succeeded, jobs=12), team, 2),
         ]
         against_stock("Submit to first task, with a `working_dir`", first_task_with_working_dir, team, 3)
-        against_stock("Submit to first task, importing `ray.data`", partial(first_task, more=".data"), team, 3)
+        against_stock("Submit to first task, importing `ray.data`", partial(first_task, module="ray.data"), team, 3)
         against_stock("Memory (PSS) with 20 actors", memory_with_actors, team, 1, "GB")
         lists = (
             partial(seconds, partial(system.run, name, "job", "list"))

@@ -90,9 +90,9 @@ class System:
 
 
 class Rayplex(System):
-    def __init__(self, nodes: dict[str, int] = NODES) -> None:
-        super().__init__("rayplex", nodes)
-        self.env["RAYPLEX_HOME"] = str(self.folder / "home")
+    def __init__(self, nodes: dict[str, int] = NODES, environment: str = "rayplex", preload: str = "") -> None:
+        super().__init__(environment, nodes)
+        self.env.update(RAYPLEX_HOME=str(self.folder / "home"), RAYPLEX_PRELOAD=preload)
 
     def start(self) -> None:
         self.run("rayplex", "up", "--nodes", ",".join(f"{name}={count}" for name, count in self.nodes.items()))

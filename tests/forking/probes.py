@@ -15,8 +15,10 @@ def describe():
     import ctypes
     import multiprocessing
     import threading
+    from importlib.util import find_spec
     from pathlib import Path
 
+    numpy_origin = find_spec("numpy").origin
     import numpy
     import pyarrow
 
@@ -34,7 +36,15 @@ def describe():
         "path": sys.path,
         "argv": [each.partition("=")[0] for each in sys.argv],
         "flags": [list(sys.flags), sys.executable, sys.prefix, sys.getrecursionlimit()],
-        "main": [getattr(main, "__file__", None), main.__name__, main.__spec__, main.__package__],
+        "main": [
+            getattr(main, "__file__", None),
+            main.__name__,
+            main.__spec__,
+            main.__package__,
+            sys.modules["__mp_main__"] is main,
+        ],
+        "spawns in": multiprocessing.process.ORIGINAL_DIR,
+        "found at": numpy_origin,
         "streams": [
             [type(each.buffer).__name__, each.encoding, each.errors, each.line_buffering, each.write_through, each.name]
             for each in (sys.__stdin__, sys.__stdout__, sys.__stderr__)

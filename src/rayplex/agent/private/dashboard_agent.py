@@ -19,5 +19,5 @@ if __name__ == "__main__":
     # Forked, it is no child of the raylet that it reports on and watches, and it read this setting too early.
     raylet = reporter_agent.psutil.Process(int(os.environ.get(CALLER, os.getppid())))
     reporter_agent.ReporterAgent._get_raylet_proc = lambda _: raylet
-    consts.PARENT_HEALTH_CHECK_BY_PIPE = os.environ.get("RAY_enable_pipe_based_agent_to_parent_health_check") == "1"
+    consts.PARENT_HEALTH_CHECK_BY_PIPE = consts.env_bool("RAY_enable_pipe_based_agent_to_parent_health_check", False)
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -102,6 +102,8 @@ def _take_files(files: dict[int, int], unbuffered: bool) -> None:
 def run(launch: Launch) -> None:
     """Run the program as `__main__`. The interpreter then ends as it always does."""
     main = sys.modules["__main__"] = ModuleType("__main__")
+    if "__mp_main__" in sys.modules:
+        sys.modules["__mp_main__"] = main
     vars(main).update(__builtins__=builtins, __annotations__={}, __loader__=sys.__loader__)
     if launch.script:
         vars(main).update(

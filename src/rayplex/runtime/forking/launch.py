@@ -80,7 +80,7 @@ def prepare(request: dict[str, Any], preloaded: Preloaded) -> Launch:
     own_folders = [entry for entry in added if entry != fence_folder and entry not in preloaded.folders]
     _check_names([*own_folders, *([first or cwd] if is_driver else [])], preloaded)
     if is_driver:
-        _check_opening(source)
+        _check_opening(source, preloaded)
     path = [*preloaded.path_before, first, *dict.fromkeys([*added, *preloaded.path]), *preloaded.path_after]
     unbuffered = unbuffered or bool(env.get("PYTHONUNBUFFERED"))
     return Launch(argv, source, script, {**env, **preloaded.env_written}, cwd, path, unbuffered, fence_folder)
@@ -124,11 +124,15 @@ def _check_names(folders: list[str], preloaded: Preloaded) -> None:
             if not found or found[1] not in preloaded.names or found[1] == "__main__":
                 continue
             # A folder with no __init__ gives way to a real module further along the path.
-            if found[2] or found[1] not in sys.modules or os.path.exists(os.path.join(folder, entry, "__init__.py")):
+            if (
+                found[2]
+                or found[1] not in preloaded.loaded
+                or os.path.exists(os.path.join(folder, entry, "__init__.py"))
+            ):
                 raise NotTheSame(f"{entry} in {folder} shadows a preloaded module")
 
 
-def _check_opening(source: bytes | str) -> None:
+def _check_opening(source: bytes | str, preloaded: Preloaded) -> None:
     """A program may set a variable or change its path before it imports Ray, so only imports may come first."""
     try:
         statements = ast.parse(source).body
@@ -147,6 +151,6 @@ def _check_opening(source: bytes | str) -> None:
         for name in (each.partition(".")[0] for each in names):
             if name == "ray":
                 return
-            if name not in sys.stdlib_module_names and name not in sys.modules and name not in ("numpy", "pyarrow"):
+            if name not in sys.stdlib_module_names and name not in preloaded.loaded:
                 raise NotTheSame(f"it imports {name} before Ray")
     raise NotTheSame("it does not begin by importing Ray")

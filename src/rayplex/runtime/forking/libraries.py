@@ -1,5 +1,6 @@
 """What libraries fix as they are imported, done again for each fork."""
 
+import copy
 import ctypes
 import os
 import sys
@@ -17,6 +18,7 @@ def renew() -> None:
         vars(logging)["_startTime"] = time.time_ns() if sys.version_info >= (3, 13) else time.time()
     if process := sys.modules.get("multiprocessing.process"):
         process.current_process().authkey = os.urandom(32)
+        vars(process)["ORIGINAL_DIR"] = os.getcwd()
 
 
 def _threads(*variables: str) -> int | None:
@@ -54,7 +56,9 @@ class Deferred:
         if found is not None and found.origin not in (None, self._hidden[name][name].__file__):
             del self._hidden[name]
             return None
-        return ModuleSpec(name, self)  # type: ignore[arg-type]
+        spec = copy.copy(self._hidden[name][name].__spec__) or ModuleSpec(name, None)
+        spec.loader = self  # type: ignore[assignment]
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None

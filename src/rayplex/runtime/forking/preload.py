@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-# What Ray's workers and supervisors import before they do anything. The last two start threads, unless told not to.
+# What Ray's workers and supervisors import before they do anything. NumPy and PyArrow start threads unless told not to.
 ALWAYS = (
     "ray",
     "ray.dag",
@@ -29,6 +29,7 @@ class Preloaded:
     env_read: frozenset[str]
     names: frozenset[str]
     """The top-level modules that were looked for, whether or not they were found."""
+    loaded: frozenset[str]
     python_path: list[str]
     path: list[str]
     """`sys.path` as the interpreter made it, less the script's folder and `PYTHONPATH`."""
@@ -96,7 +97,7 @@ def preload(extras: Sequence[str]) -> Preloaded:
         for name in extras:
             try:
                 importlib.import_module(name)
-            except ImportError as error:
+            except Exception as error:
                 print(f"Cannot preload {name}: {error}", file=sys.stderr, flush=True)
     sys.meta_path.remove(names)
     written = {key: value for key, value in os.environ.items() if env.get(key) != value and key not in _NO_THREADS}
@@ -106,6 +107,7 @@ def preload(extras: Sequence[str]) -> Preloaded:
         written,
         frozenset(read),
         frozenset(names.names),
+        frozenset(sys.modules),
         absolute,
         [entry for entry in path if entry not in own_path],
         sys.path[: sys.path.index(path[0])],
