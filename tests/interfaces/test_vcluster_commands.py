@@ -70,7 +70,8 @@ def test_list_and_get(plex, command):
     assert re.match(r"\n======== List: [\d :.-]+ ========\nStats:\n-{30}\nTotal: 3\n\nTable:\n-{30}\n", table)
     assert table.splitlines()[8].split() == [name.upper() for name in BRIEF]
     assert re.search(rf"^ 0  {PRIMARY} +True +{PRIMARY}##job1: indivisible +a: 2 +a: 1 +CPU: 2.0 / 8.0$", table, re.M)
-    assert re.search(r"^ +logical1: divisible +b: 2 +memory: 256.000 MiB / [\d.]+ GiB$", table, re.M)
+    assert re.search(r"^ +logical1: divisible +b: 2 +GPU: 0.0 / 2.0$", table, re.M)
+    assert re.search(r"^ +memory: 256.000 MiB / [\d.]+ GiB$", table, re.M)
     assert re.search(rf"^ 1  {PRIMARY}##job1 +False +{{}} +a: 1 +a: 1 +CPU: 2.0 / 2.0$", table, re.M)
 
     assert [list(row) for row in json.loads(command("list", "--format", "json").stdout)] == [BRIEF] * 3

@@ -59,6 +59,8 @@ class Tenants:
             for each in sorted(left, key=lambda each: (each.class_name != SERVE_CONTROLLER, each.kind)):
                 await self._end(each)
                 reaped[each.id] = each
+        for controller in (each for each in reaped.values() if each.class_name == SERVE_CONTROLLER):
+            await self._forget_serve(prefix_of(controller.virtual_cluster_id))
         return list(reaped.values())
 
     async def end_helpers(self, prefix: str) -> bool:
@@ -75,8 +77,6 @@ class Tenants:
         else:
             request = gcs.RemovePlacementGroupRequest(placement_group_id=bytes.fromhex(leftover.id))
             await self._rpc.call(self._rpc.groups.RemovePlacementGroup, request)
-        if leftover.class_name == SERVE_CONTROLLER:
-            await self._forget_serve(prefix_of(leftover.virtual_cluster_id))
 
     async def _forget_serve(self, prefix: str) -> None:
         """A later controller would bring the applications back from their checkpoints."""

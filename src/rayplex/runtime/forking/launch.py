@@ -53,6 +53,8 @@ class Launch:
 
 
 def prepare(request: dict[str, Any], preloaded: Preloaded) -> Launch:
+    if request["python"] != sys.executable:
+        raise NotTheSame("it has another interpreter")
     args, cwd = list(request["args"]), request["cwd"]
     env = {os.fsdecode(key): os.fsdecode(value) for key, value in request["env"].items()}
     if is_worker := bool(args) and args[0].endswith("/setup_worker.py"):

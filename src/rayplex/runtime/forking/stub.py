@@ -28,6 +28,7 @@ def ask(
     posix.umask(umask)
     with open("/proc/self/oom_score_adj", "rb") as score:
         request = {
+            "python": sys.executable,
             "args": args,
             "env": env,
             "cwd": posix.getcwd(),
