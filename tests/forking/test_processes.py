@@ -104,16 +104,29 @@ def test_an_admins_module_is_preloaded_and_an_upgrade_is_seen(new_home, tmp_path
 
             return [mine.VERSION, "_fork_server" in sys.modules and __import__("os").getpid() != mine.IMPORTED_BY]
 
-        return ray.get(ray.remote(version).remote())
+        in_the_driver = version()
+        assert ray.get(ray.remote(version).remote())[0] == in_the_driver[0]
+        return in_the_driver
+
+    def sample():
+        def draw():
+            import pandas
+
+            return int(pandas.Series(range(10**6)).sample(1).iloc[0])
+
+        return [ray.get(ray.remote(max_calls=1)(draw).remote()) for _ in range(3)]
 
     def install(version):
         (tmp_path / "libraries").mkdir(exist_ok=True)
         (tmp_path / "libraries/mine.py").write_text(f"import os\nIMPORTED_BY, VERSION = os.getpid(), {version}\n")
 
     install(1)
-    home = new_home(PYTHONPATH=str(tmp_path / "libraries"), RAYPLEX_PRELOAD="mine")
+    home = new_home(
+        PYTHONPATH=str(tmp_path / "libraries"), RAYPLEX_PRELOAD="mine,pandas.core,numpy.random,no_such_module"
+    )
     home.up("--nodes", "a=1")
     assert home.run(look) == [1, True]
+    assert len(set(home.run(sample))) == 3
     install(22)
     assert home.run(look)[0] == 22
     eventually(lambda: home.run(look) == [22, True])

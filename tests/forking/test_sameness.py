@@ -147,3 +147,13 @@ def test_a_compound_command_goes_to_the_shell(forked):
         ["1", False],
         [None, True],
     ]
+
+
+def test_threads_that_import_a_deferred_library_together_all_get_it(forked):
+    opening = (
+        "import ray\nfrom concurrent.futures import ThreadPoolExecutor\n"
+        "import sys\nsys.setswitchinterval(1e-6)\n"
+        "def use(_):\n    import pyarrow\n    return len(pyarrow.array([1]))\n"
+        "total = sum(ThreadPoolExecutor(16).map(use, range(16)))"
+    )
+    assert evaluate(forked, "total", opening) == [[16, True]] * 2

@@ -1,9 +1,10 @@
 import json
 
+import psutil
 import ray
 
-from tests.support.deployment import eventually
-from tests.support.probe import Resident
+from tests.support.deployment import eventually, is_alive
+from tests.support.probe import Resident, until
 
 
 def own_a_cache():
@@ -53,3 +54,24 @@ def test_two_tenants_own_the_same_names_and_each_reaps_its_own(team):
     eventually(lambda: leftovers() == of("theirs", "other"))
     assert team.run(own_a_cache, virtual_cluster_id="other") == theirs
     assert "has not finished" in team.plex.rayplex("job", "reap", "neighbour", check=False).stderr
+
+
+def test_a_job_submitted_from_inside_another_is_its_leftover(team):
+    def submit_and_leave():
+        from ray.job_submission import JobSubmissionClient
+
+        client = JobSubmissionClient()
+        nested = client.submit_job(
+            entrypoint="echo $$ > $TEST_MAILBOX/pid; exec sleep 600",
+            runtime_env={"env_vars": {"TEST_MAILBOX": __import__("os").environ["TEST_MAILBOX"]}},
+        )
+        until(lambda: client.get_job_status(nested) == "RUNNING")
+        return nested
+
+    program = team.start(submit_and_leave, submission_id="parent")
+    nested, process = program.result(), psutil.Process(program.hear("pid"))
+    assert [(each.submission_id, each.kind, each.name) for each in team.client.list_leftovers()] == [
+        ("parent", "job", nested)
+    ]
+    team.client.reap_job("parent")
+    eventually(lambda: not is_alive(process))

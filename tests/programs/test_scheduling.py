@@ -1,5 +1,3 @@
-import json
-
 import pytest
 import ray
 
@@ -184,7 +182,9 @@ def test_the_state_api_shows_a_job_its_own_cluster_without_tags(team):
         ray.init(namespace="mine")
         actor = Resident.options(name="one").remote()
         ray.get(actor.where.remote())
-        actors = state.list_actors(filters=[("ray_namespace", "=", "mine"), ("state", "=", "ALIVE")], detail=True)
+        actors = state.list_actors(
+            filters=[("ray_namespace", "=", "mine"), ("state", "=", "ALIVE")], detail=True, limit=1
+        )
         tasks = until(lambda: state.list_tasks(filters=[("name", "=", "Resident.where")], detail=True))
         return [
             [(each.name, each.ray_namespace) for each in actors],
@@ -192,11 +192,21 @@ def test_the_state_api_shows_a_job_its_own_cluster_without_tags(team):
             {task.job_id for task in state.list_tasks(filters=[("name", "=", "where")], raise_on_missing_output=False)}
             & {hear("neighbour")}
             == set(),
-            repr([actors, tasks, state.list_nodes(), ray.get_runtime_context().runtime_env]),
+            repr(
+                [
+                    actors,
+                    tasks,
+                    state.list_nodes(),
+                    state.list_jobs(detail=True),
+                    state.list_runtime_envs(),
+                    ray.get_runtime_context().runtime_env,
+                ]
+            ),
         ]
 
     running = team.start(program)
     running.tell("neighbour", eventually(lambda: team.client.get_job("neighbour").job_id))
     actors, nodes, neighbour_is_hidden, everything = running.result()
     assert (actors, set(nodes), neighbour_is_hidden) == ([["one", "mine"]], team.nodes, True)
-    assert "rayplex_tag" not in json.dumps(everything)
+    assert "rayplex_tag" not in everything
+    assert (running.id in everything, "neighbour-" in everything) == (True, False)

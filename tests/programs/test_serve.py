@@ -43,7 +43,13 @@ def test_two_tenants_each_serve_an_unnamed_app_at_the_root(team):
     eventually(lambda: answer(team, "team") is None)
     assert answer(team, "other") == "Hello from other"
 
-    team.client.reap_job(jobs["other"][0])
+    # This connection is open when the proxy ends, so the port is still in TIME_WAIT for the next one.
+    with httpx.Client(trust_env=False) as kept:
+        kept.get(team.client.get_virtual_cluster("other").serve_address)
+        team.client.reap_job(jobs["other"][0])
+        eventually(lambda: answer(team, "other") is None)
+    again, _ = team.run_example("serve_app.py", "other")
+    team.client.reap_job(again)
     eventually(lambda: answer(team, "other") is None and team.client.list_leftovers() == [])
 
 

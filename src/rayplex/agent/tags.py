@@ -93,7 +93,9 @@ class Tags:
             held = [(node_id, tag) for node_id, totals in self.totals.items() for tag in tags_in(totals)]
             if not all(await asyncio.gather(*(self._strip(node_id, tag) for node_id, tag in held))):
                 await asyncio.gather(*(self._assign(node_id, tag) for node_id, tag in held))
-                raise BusyError("Work of a virtual cluster is still running. `rayplex job leftovers` lists it.")
+                raise BusyError(
+                    "Work of a virtual cluster is still running. See `rayplex job leftovers` and `serve status`."
+                )
             await self._tenants.end_helpers(NAMESPACE_ROOT)
 
     async def _waiting_bundles(self) -> list[Shape]:

@@ -108,11 +108,11 @@ class Job:
 
 @dataclass(frozen=True)
 class Leftover:
-    """A detached actor or placement group of a finished job."""
+    """A detached actor, placement group or nested job of a finished job."""
 
     submission_id: str
     virtual_cluster_id: str
-    kind: Literal["actor", "placement_group"]
+    kind: Literal["actor", "placement_group", "job"]
     name: str
     namespace: str
     class_name: str

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Leftover:
     kind: str
-    """actor or placement_group."""
+    """actor, placement_group, or job: one that was submitted from inside its owner."""
     id: str
     name: str
     namespace: str

@@ -39,6 +39,13 @@ def without_env_vars(runtime_env: Mapping[str, Any], *names: str) -> RuntimeEnv:
     return _with_env_vars(runtime_env, {name: value for name, value in env_vars.items() if name not in names})
 
 
+def membership_in(runtime_env: Mapping[str, Any]) -> Membership | None:
+    env_vars = runtime_env.get("env_vars") or {}
+    encoded = env_vars.get(MEMBERSHIP) or env_vars.get(SUPERVISOR) or ""
+    # Ray's dashboard may have redacted the value.
+    return Membership.decode(encoded) if encoded.startswith("{") else None
+
+
 def keep_fence(runtime_env: Mapping[str, Any], member: Membership) -> RuntimeEnv:
     """Mend a task's or actor's own runtime environment so that it overrides none of the fence that it inherits."""
     kept = without_env_vars(runtime_env, *_OURS)

@@ -19,6 +19,9 @@ HELPERS = frozenset(
         # Train
         "PlacementGroupCleaner",
         "TrainStateActor",
+        # LLM
+        "TelemetryAgent",
+        "_TelemetryAgent",
         # Serve
         SERVE_CONTROLLER,
         SERVE_PROXY,

@@ -17,6 +17,7 @@ from rayplex.core.demand import Request, parse_selector
 from rayplex.core.errors import UnavailableError
 from rayplex.core.resources import Shape
 
+SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
 _LOG_POLL_S = 0.05
 
 
@@ -36,7 +37,7 @@ class Submissions:
         ]
 
     async def kill_supervisor(self, submission_id: str) -> None:
-        await self._rpc.kill_named_actor("SUPERVISOR_ACTOR_RAY_NAMESPACE", f"_ray_internal_job_actor_{submission_id}")
+        await self._rpc.kill_named_actor("SUPERVISOR_ACTOR_RAY_NAMESPACE", SUPERVISOR_PREFIX + submission_id)
 
     async def waiting(self, ray_job_id: str) -> list[Request]:
         """The job's actors that have no node yet, and those of its tasks that report events."""

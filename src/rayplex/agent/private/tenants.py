@@ -1,6 +1,7 @@
 """What jobs and virtual clusters leave behind in Ray, and ending it."""
 
 import asyncio
+import json
 from collections.abc import Collection
 from typing import Any
 
@@ -9,7 +10,9 @@ from ray.core.generated import gcs_service_pb2 as gcs
 
 from rayplex.agent.private.cluster import UNPLACED_ACTOR_STATES
 from rayplex.agent.private.rpc import Rpc
+from rayplex.agent.private.submissions import SUPERVISOR_PREFIX
 from rayplex.core.leftovers import Leftover
+from rayplex.runtime.environment import membership_in
 from rayplex.runtime.helpers import SERVE_CONTROLLER, SERVE_PROXY, is_helper
 from rayplex.runtime.membership import METADATA_KEY, Membership, prefix_of
 
@@ -21,6 +24,16 @@ def membership_of(job: Any) -> Membership | None:
 
 def actor_is_helper(actor: Any) -> bool:
     return is_helper(actor.function_descriptor.python_function_descriptor.module_name, actor.class_name)
+
+
+def _nested_job(supervisor: Any, state: str) -> list[Leftover]:
+    """A job that was submitted from inside another has that one's membership."""
+    member = membership_in(json.loads(supervisor.serialized_runtime_env or "{}"))
+    name = supervisor.name.removeprefix(SUPERVISOR_PREFIX)
+    if member is None or member.ray_submission_id in (None, name):
+        return []
+    owner = (member.virtual_cluster_id, str(member.ray_submission_id))
+    return [Leftover("job", supervisor.actor_id.hex(), name, "", "", state, *owner)]
 
 
 class Tenants:
@@ -40,7 +53,9 @@ class Tenants:
 
         for state in ("ALIVE", *UNPLACED_ACTOR_STATES):
             for actor in await self._rpc.actor_table(state=state):
-                if not actor_is_helper(actor) or actor.class_name in (SERVE_CONTROLLER, SERVE_PROXY):
+                if actor.class_name == "JobSupervisor":
+                    found += _nested_job(actor, state)
+                elif not actor_is_helper(actor) or actor.class_name in (SERVE_CONTROLLER, SERVE_PROXY):
                     add("actor", actor.actor_id, actor, actor.job_id, actor.class_name, state)
         for group in await self._rpc.group_table():
             state = gcs_pb2.PlacementGroupTableData.PlacementGroupState.Name(group.state)
@@ -72,7 +87,7 @@ class Tenants:
         return bool(own)
 
     async def _end(self, leftover: Leftover) -> None:
-        if leftover.kind == "actor":
+        if leftover.kind != "placement_group":
             await self._rpc.kill_actor(bytes.fromhex(leftover.id))
         else:
             request = gcs.RemovePlacementGroupRequest(placement_group_id=bytes.fromhex(leftover.id))

@@ -14,7 +14,6 @@ from importlib.machinery import SourceFileLoader
 from types import ModuleType
 from typing import Any
 
-from . import libraries
 from .launch import Launch
 
 _LIMITS = sorted({value for name, value in vars(resource).items() if name.startswith("RLIMIT_")})
@@ -53,7 +52,6 @@ def become(request: dict[str, Any], launch: Launch, files: list[int], connection
     sys.argv[:] = launch.argv
     sys.orig_argv = [sys.executable, *request["args"]] if request["watched"] else [sys.executable, *launch.argv]
     sys.path_importer_cache.pop("", None)
-    libraries.renew()
 
 
 def _copy_limits(request: dict[str, Any]) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 
 from . import child
 from .launch import Launch, NotTheSame, prepare
-from .libraries import Deferred
+from .libraries import Libraries
 from .preload import Preloaded, modified, preload
 
 _MOST_FILES = 253
@@ -28,7 +28,9 @@ class Server:
         # Listening first makes the first job wait for the imports instead of repeating them.
         self._listener = socket.create_server(address, family=socket.AF_UNIX, backlog=1024)
         self._preloaded: Preloaded = preload(extras)
-        Deferred(["numpy", "pyarrow", *(name for name in extras if "." not in name and name != "ray")])
+        self._libraries = Libraries(
+            ["numpy", "pyarrow", *(name for name in extras if "." not in name and name != "ray")]
+        )
         self._last_job: bytes | None = None
         self._compiled: set[str] = set()
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
@@ -51,6 +53,7 @@ class Server:
                 if os.fork() == 0:
                     self._listener.close()
                     child.become(request, launch, files, connection)
+                    self._libraries.renew()
                     return launch
             except (NotTheSame, OSError, EOFError) as why:
                 print(f"A process starts fresh: {why}", file=sys.stderr, flush=True)
@@ -61,6 +64,9 @@ class Server:
     def _exit_if_stale(self, request: dict[str, Any]) -> None:
         """Installers change a folder on the path. Finding a file edited in place is slow, so that is once a job."""
         job = request["env"].get(b"RAY_JOB_ID")
+        if request["watched"]:
+            # A driver has no job id yet, and every supervisor has the same one.
+            job = os.urandom(8)
         watched = (
             self._preloaded.folders
             if job in (None, self._last_job)

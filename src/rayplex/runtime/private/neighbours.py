@@ -1,4 +1,4 @@
-"""Keeps other tenants out of worker logs and the State API, where Ray shows a job the whole cluster."""
+"""Keeps other tenants out of worker logs, the State API and collective groups, which Ray shares among all."""
 
 import functools
 import json
@@ -10,11 +10,14 @@ from ray._private.ray_logging import global_worker_stdstream_dispatcher
 from ray._private.state import total_resources_per_node
 from ray._private.worker import global_worker
 
-from ..environment import remove_fence
+from ..environment import membership_in, remove_fence
 from ..imports import after_import
 from ..membership import METADATA_KEY, Membership, without_tags
 from . import identity, last_words
 from .patching import around
+
+_MOST_ROWS = 10_000
+_GLOO = "ray.util.collective.collective_group.torch_gloo_collective_group"
 
 
 def install() -> None:
@@ -28,6 +31,16 @@ def install() -> None:
             original(lines)
 
     after_import("ray.util.state.api", _narrow_state_api)
+    after_import(_GLOO, _separate_collective_groups)
+
+
+def _separate_collective_groups() -> None:
+    """The members of a Gloo group meet through a key in the GCS, which is made from the group's name alone."""
+
+    @around(sys.modules[_GLOO], "get_master_address_metadata_key")
+    def key(original: Callable[..., str], group_name: str) -> str:
+        member = identity.current()
+        return (member.prefix if member else "") + original(group_name)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -53,24 +66,32 @@ def _narrow_state_api() -> None:
             filters = zip(params["filter_keys"], params["filter_values"], strict=True)
             values = [member.prefix + value if key == "ray_namespace" else value for key, value in filters]
             params = {**params, "filter_values": values}
-        reply = original(client, endpoint, params, *args, **options)
+        # Ray would apply the limit before we have taken other tenants' rows out.
+        limit = params.get("limit")
+        reply = original(client, endpoint, {**params, "limit": _MOST_ROWS} if limit else params, *args, **options)
         if isinstance(rows := reply.get("result"), list):
             nodes = total_resources_per_node() if endpoint.endswith("/nodes") else None
-            reply["result"] = [_plain(row, member) for row in rows if _is_visible(row, member, nodes)]
-            reply["num_filtered"] -= len(rows) - len(reply["result"])
+            visible = [row for row in rows if _is_visible(row, member, nodes)]
+            reply["result"] = [_plain(row, member) for row in visible[:limit]]
+            reply["num_filtered"] -= len(rows) - len(visible)
         return reply
 
 
 def _is_visible(row: dict[str, Any], member: Membership, nodes: Any) -> bool:
     if nodes is not None:
         return row["node_id"] in nodes
+    if isinstance(row.get("runtime_env"), dict):
+        # A submitted job, or a runtime environment.
+        owner = membership_in(row["runtime_env"])
+        return owner is not None and owner.prefix == member.prefix
     job_id = row.get("job_id") or row.get("creator_job_id")
-    return not job_id or _is_own(job_id, member)
+    return _is_own(job_id, member) if job_id else "submission_id" not in row
 
 
 def _plain(value: Any, member: Membership, key: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _plain(item, member, name) for name, item in without_tags(value).items()}
+        value = remove_fence(value, member) if key == "runtime_env" else without_tags(value)
+        return {name: _plain(item, member, name) for name, item in value.items() if name != METADATA_KEY}
     if isinstance(value, list):
         return [_plain(item, member) for item in value]
     if key == "serialized_runtime_env" and value:

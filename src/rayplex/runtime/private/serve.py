@@ -1,5 +1,6 @@
 """Gives each virtual cluster a Serve instance of its own. Its actors' names are already apart; this does the rest."""
 
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -62,7 +63,8 @@ def _place_ingress(proxy_state: Any) -> None:
             # Every tenant's proxy is on the head, so they cannot all have Serve's default ports.
             http, grpc = options["http_options"], options["grpc_options"]
             if http.port == _DEFAULT_HTTP_PORT:
-                address = {"host": ray.util.get_node_ip_address(), "port": member.serve_port}
+                chosen = "host" in http.model_fields_set and http.host != "0.0.0.0"
+                address = {"host": http.host if chosen else ray.util.get_node_ip_address(), "port": member.serve_port}
                 options["http_options"] = http.model_copy(update=address)
             if grpc is not None and grpc.port == _DEFAULT_GRPC_PORT:
                 options["grpc_options"] = grpc.model_copy(update={"port": member.serve_port + 1})
@@ -77,5 +79,9 @@ def _refuse_to_share_ports(http_util: Any) -> None:
     """With SO_REUSEPORT, two tenants that chose the same port would silently get each other's requests."""
 
     @around(http_util, "set_socket_reuse_port")
-    def reuse_port(original: Callable[..., bool], socket: Any) -> bool:
-        return False if identity.current() else original(socket)
+    def reuse_port(original: Callable[..., bool], listener: socket.socket) -> bool:
+        if identity.current() is None:
+            return original(listener)
+        # Still, a new proxy must not have to wait a minute for its predecessor's connections to time out.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        return False
