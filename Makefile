@@ -15,7 +15,7 @@ test-oldest: install
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers/oldest
 	sed 's/^ray==.*/ray==2.55.1/' requirements.lock | \
 		$(BIN)/uv pip install --quiet --python .peers/oldest/bin/python --compile-bytecode -r - -e .
-	.peers/oldest/bin/python -m pytest $(or $(ARGS),tests/contracts tests/fence/test_containment.py tests/programs/test_names.py tests/forking/test_processes.py)
+	.peers/oldest/bin/python -m pytest $(or $(ARGS),tests/contracts tests/fence/test_containment.py tests/programs/test_names.py)
 
 test-torch: install
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers/torch

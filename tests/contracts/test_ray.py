@@ -148,3 +148,15 @@ def test_what_fast_start_shortens_is_still_there():
     assert "time.sleep(0.1)" in inspect.getsource(log_monitor.LogMonitor.run)
     assert "subprocess.Popen(" in inspect.getsource(JobSupervisor._exec_entrypoint)
     assert "child_process.poll()" in inspect.getsource(JobSupervisor._polling)
+
+
+def test_jobs_fork_only_on_a_ray_whose_workers_learn_their_job_after_the_import(plex):
+    def look():
+        import sys
+
+        def is_forked():
+            return "_fork_server" in sys.modules
+
+        return [is_forked(), ray.get(ray.remote(is_forked).remote())]
+
+    assert plex.run(look) == [ray.__version__ >= "2.61"] * 2

@@ -31,6 +31,8 @@ _APPLIED = {
     ),
     "RAY_LD_PRELOAD_ON_WORKERS",
 }
+_WORKERS_FORK_FROM = (2, 61)
+"""An older Ray reads a worker's job id from its variable once, as its compiled module loads."""
 _PLAIN_CONTEXT = {"command_prefix", "env_vars", "py_executable"}
 _MODULE_FILE = re.compile(rf"(\w+)({'|'.join(map(re.escape, all_suffixes()))})?")
 
@@ -58,6 +60,8 @@ def prepare(request: dict[str, Any], preloaded: Preloaded) -> Launch:
     args, cwd = list(request["args"]), request["cwd"]
     env = {os.fsdecode(key): os.fsdecode(value) for key, value in request["env"].items()}
     if is_worker := bool(args) and args[0].endswith("/setup_worker.py"):
+        if tuple(map(int, sys.modules["ray"].__version__.split(".")[:2])) < _WORKERS_FORK_FROM:
+            raise NotTheSame("this Ray fixes a worker's job when it is imported")
         args, cwd = _apply_runtime_env(args[1:], env, cwd)
     unbuffered = args[:1] == ["-u"]
     args = args[unbuffered:]
