@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Callable
 
-from benchmarks.measuring import compare, seconds
+from benchmarks.measuring import compare, figure, seconds
 from benchmarks.systems import Peer, Rayplex, System
 
 IDLE_S = 30
@@ -40,7 +40,7 @@ def _idle(rayplex: Rayplex) -> None:
     time.sleep(IDLE_S)
     share = (sum(sum(each.cpu_times()[:2]) for each in ours) - before) / IDLE_S
     memory = sum(each.memory_info().rss for each in ours) / 1e6
-    print(f"| Server plus agent, idle for {IDLE_S} s | {memory:.0f} MB RSS, {share:.2%} of a core | | | |", flush=True)
+    figure(f"Server plus agent, idle for {IDLE_S} s", f"{memory:.0f} MB RSS, {share:.2%} of a core")
 
 
 def run() -> None:

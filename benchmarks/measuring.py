@@ -59,3 +59,8 @@ def compare(
             values.append(sample())
     print(result.row(), flush=True)
     return result
+
+
+def figure(what: str, ours: str, theirs: str = "", ratio: float | None = None) -> None:
+    """A row that is not of pairs."""
+    print(f"| {what} | {ours} | {theirs} | {'' if ratio is None else f'{ratio:.2f}'} | |", flush=True)

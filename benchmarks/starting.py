@@ -1,5 +1,6 @@
 """How long users wait for work to start, through the Jobs API, and the memory that it takes."""
 
+import contextlib
 import io
 import shlex
 import socket
@@ -8,6 +9,8 @@ import uuid
 import zipfile
 from collections.abc import Callable
 from functools import partial
+
+import psutil
 
 from benchmarks import chart
 from benchmarks.measuring import Result, compare, seconds
@@ -20,12 +23,12 @@ _ACTORS = (
     "actors = [ray.remote(type('Actor', (), {{'ping': lambda self: 1}})).remote() for _ in range(20)]; "
     "ray.get([actor.ping.remote() for actor in actors]); "
 )
-_TRIVIAL = _TASK.format(module="ray")
+TRIVIAL = _TASK.format(module="ray")
 
 Placement = dict[str, object]
 
 
-def _python(source: str) -> str:
+def python(source: str) -> str:
     return f"python -c {shlex.quote(source)}"
 
 
@@ -41,7 +44,7 @@ def _until_report(
     """The seconds from submission to the program's report, the value that it reported, and the job's id."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.settimeout(120)
-        entrypoint = _python(program + _REPORT.format(port=listener.getsockname()[1], value=value) + then)
+        entrypoint = python(program + _REPORT.format(port=listener.getsockname()[1], value=value) + then)
         began = time.perf_counter()
         job_id = system.submit(entrypoint, **fields)
         connection, _ = listener.accept()
@@ -69,7 +72,7 @@ def first_task_with_working_dir(system: System, fields: Placement) -> float:
 
 def succeeded(system: System, fields: Placement, jobs: int = 1) -> float:
     def submit_and_wait() -> None:
-        for job_id in [system.submit(_python(_TRIVIAL), **fields) for _ in range(jobs)]:
+        for job_id in [system.submit(python(TRIVIAL), **fields) for _ in range(jobs)]:
             system.wait(job_id)
 
     taken = seconds(submit_and_wait)
@@ -78,20 +81,11 @@ def succeeded(system: System, fields: Placement, jobs: int = 1) -> float:
 
 
 def burst_of_job_clusters(system: System, _: Placement) -> float:
-    """Each job asks for a node of its own. There is no queue, so one that is refused is sent again."""
+    """Each job asks for a node of its own, so at most four run at a time."""
     if not isinstance(system, Rayplex):
         return succeeded(system, {}, jobs=12)
-
-    def submit(node_type: str) -> str:
-        while True:
-            try:
-                return system.submit(_python(_TRIVIAL), replica_sets={node_type: 1})
-            except RuntimeError as refusal:
-                if "No enough nodes" not in str(refusal):
-                    raise
-                time.sleep(0.02)
-
-    taken = seconds(lambda: list(map(system.wait, [submit(node_type) for node_type in "ab" * 6])))
+    submit = partial(system.submit, python(TRIVIAL))
+    taken = seconds(lambda: list(map(system.wait, [submit(replica_sets={node_type: 1}) for node_type in "ab" * 6])))
     time.sleep(1)
     return taken
 
@@ -103,7 +97,11 @@ def actors(system: System, fields: Placement) -> float:
 
 
 def memory(system: System) -> float:
-    return sum(process.memory_full_info().pss for process in system.processes()) / 1e9
+    total = 0
+    for process in system.processes():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            total += process.memory_full_info().pss
+    return total / 1e9
 
 
 def memory_with_actors(system: System, fields: Placement) -> float:

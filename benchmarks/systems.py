@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from benchmarks.environments import bin_folder
+from rayplex.client import Client
 
 NODES = {"a": 2, "b": 2}
 _MARK = "BENCHMARK_SYSTEM"
@@ -39,6 +40,9 @@ class System:
         self._last_used = time.monotonic()
 
     def __exit__(self, *_: object) -> None:
+        self.end_processes()
+
+    def end_processes(self) -> None:
         while processes := self.processes():
             for process in processes:
                 with contextlib.suppress(psutil.Error):
@@ -103,6 +107,7 @@ class Rayplex(System):
         self.env.update(variables)
         self.token = variables["RAYPLEX_TOKEN"]
         self.connect(variables["RAY_ADDRESS"])
+        self.client = Client(variables["RAY_ADDRESS"], self.token)
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import secrets
 import tempfile
 from pathlib import Path
@@ -33,3 +34,9 @@ def secret(path: Path) -> str:
     if not path.exists():
         write_text(path, secrets.token_hex(32))
     return path.read_text().strip()
+
+
+def allow_many_open_files() -> None:
+    """The server and the agent keep a connection for each running job."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import gc
 import logging
 import os
 import socket
@@ -13,13 +14,14 @@ from typing import IO
 
 from rayplex.core.errors import ConflictError
 from rayplex.core.nodes import LOOPBACK
-from rayplex.files import read_json, secret, write_json
+from rayplex.files import allow_many_open_files, read_json, secret, write_json
 from rayplex.home import Home
 
 
 def run(home: Home, host: str, port: int | None, tls: ssl.SSLContext | None, work_dir: Path) -> None:
     """Serve until SIGTERM or SIGINT. Clusters and jobs go on running after that."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    allow_many_open_files()
     home.create()
     with home.server_lock.open("a") as lock:
         _take(lock, home)
@@ -73,12 +75,17 @@ async def _serve(home: Home, token: str, listener: socket.socket, tls: ssl.SSLCo
     stores = Stores(database, PackageStore(home.packages, database), LogStore(home.logs))
     plane = ControlPlane(stores, LocalBackend(home.clusters, work_dir))
     try:
+        gc.disable()
         await plane.open(token)
         config = uvicorn.Config(
             create_app(plane), log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
         )
         config.load()
         config.ssl = tls
+        # A full collection over a long queue would stop the server for a large part of a second.
+        gc.freeze()
+        gc.set_threshold(10_000, 10, 1000)
+        gc.enable()
         await uvicorn.Server(config).serve([listener])
     finally:
         await asyncio.shield(plane.close())

@@ -2,7 +2,7 @@ import pytest
 
 from rayplex.core import admission, jobs, runtime_envs
 from rayplex.core.errors import RayplexError
-from rayplex.core.jobs import Attempt, Job, JobRequest, JobStatus, Progress, StopCause
+from rayplex.core.jobs import Job, JobRequest, JobStatus, Progress, Stop, StopCause, Terms
 from rayplex.core.names import PRIMARY
 from tests.support.model import Model
 
@@ -12,10 +12,10 @@ def place(bound_to=None, entrypoint="true", **fields):
     model.create("solid", {"a": 1})
     model.create("empty", {})
     model.create("pool", {"a": 2}, divisible=True)
-    model.create_for_job("other", {"a": 1}, parent="pool")
+    model.submit("other", "pool", {"a": 1})
+    model.configure("solid", max_priority=5)
     request = admission.normalise(JobRequest(entrypoint, **fields), bound_to)
-    placed = admission.place(model.tree, model.activity, model.reports, request, "j", 0)
-    return getattr(placed, "cluster", placed).id
+    return Job("uid", "j", "ann", request, admission.terms_for(model.board, request), {}, 0, 0).virtual_cluster_id
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,16 @@ def test_where_a_job_runs(fields, expected):
         ({"virtual_cluster_id": "pool"}, "needs replica sets"),
         ({"virtual_cluster_id": "solid", "replica_sets": {"a": 1}}, "takes no replica sets"),
         ({"virtual_cluster_id": "pool##other"}, "another job's cluster"),
-        ({"virtual_cluster_id": "empty"}, "no undivided node"),
+        ({"virtual_cluster_id": "empty"}, "has no node for its jobs, and can get none"),
         ({"replica_sets": {"a": -1}}, "negative"),
-        ({"replica_sets": {"a": 2}}, "No enough nodes to add"),
+        ({"replica_sets": {"a": 2}}, "can have 1 of type a for its jobs: it is short of 1 of type a"),
+        ({"replica_sets": {"c": 1}}, "no node type c; the cluster has a"),
+        ({"virtual_cluster_id": "solid", "cpus": 100}, "can have 2 CPU: it is short of 98 CPU"),
+        ({"replica_sets": {"a": 1}, "cpus": 1}, "takes no cpus"),
+        ({"virtual_cluster_id": "solid", "priority": 6}, "solid allows at most 5"),
+        ({"virtual_cluster_id": "solid", "metadata": {"priority": "6"}}, "solid allows at most 5"),
+        ({"metadata": {"priority": "high"}}, "must be a whole number"),
+        ({"time_limit_s": 0}, "time_limit_s must be from 1"),
         ({"bound_to": "solid", "virtual_cluster_id": "pool"}, "different virtual clusters: pool and solid"),
         ({"metadata": {"replica_sets": '{"a": 1.5}'}}, "whole numbers"),
         ({"metadata": {"replica_sets": '{"a": 1}'}, "replica_sets": {"a": 2}}, "differ"),
@@ -77,12 +84,14 @@ def test_a_rebuilt_wheel_is_delivered_under_another_valid_name():
         (None, JobStatus.FAILED, None, JobStatus.FAILED),
         (StopCause.USER, JobStatus.FAILED, None, JobStatus.STOPPED),
         (StopCause.USER, JobStatus.FAILED, 1, JobStatus.FAILED),
+        (StopCause.TIME_LIMIT, JobStatus.STOPPED, None, JobStatus.FAILED),
         (StopCause.SHUTDOWN, JobStatus.STOPPED, None, JobStatus.FAILED),
         (StopCause.SHUTDOWN, JobStatus.SUCCEEDED, 0, JobStatus.SUCCEEDED),
     ],
 )
 def test_how_a_job_ends_is_final(stop_cause, reported, exit_code, expected):
-    job = Job("uid", "j", PRIMARY, JobRequest("true"), {}, Attempt("j-1", "session"), 0, stop_cause=stop_cause)
+    stop = stop_cause and Stop(stop_cause, "Why.")
+    job = jobs.start(Job("uid", "j", "ann", JobRequest("true"), Terms({}, {}), {}, 0, 0, stop=stop), "session", 0, 0)
     ended = jobs.advance(job, Progress(reported, driver_exit_code=exit_code), now_ms=7)
     assert (ended.progress.status, ended.ended_ms) == (expected, 7)
     assert jobs.advance(ended, Progress(JobStatus.RUNNING), now_ms=8) == ended

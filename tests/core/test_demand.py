@@ -1,8 +1,8 @@
 import pytest
 
-from rayplex.core.demand import Request, parse_selector, why_never
+from rayplex.core.demand import Request, why_never
 from rayplex.core.nodes import type_from_hardware
-from rayplex.core.resources import Shape
+from rayplex.core.resources import Shape, parse_selector
 
 NODES = [({"CPU": 4}, {"zone": "east"}), ({"CPU": 2, "GPU": 1}, {"zone": "west"})]
 

@@ -10,14 +10,15 @@ from starlette.routing import Route
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from rayplex.api import native, ray_jobs, ray_serve, ray_vclusters
+from rayplex.api import metrics, native, ray_jobs, ray_serve, ray_vclusters
 
 
 def routes():
     yield "GET", "/api/v1/openapi.json"
     endpoint = "/w/default/c/default"
     for prefix, router in [
-        ("", native.router),
+        ("", metrics.router),
+        *(("/api/v1", module.router) for module in native.MODULES),
         *(
             (each, module.router)
             for each in (endpoint, f"{endpoint}/v/team")

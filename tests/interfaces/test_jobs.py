@@ -174,7 +174,7 @@ def test_a_rebuilt_wheel_is_not_mistaken_for_the_old_one(plex, stock_client, tmp
     ("fields", "status", "cause"),
     [
         ({"virtual_cluster_id": "nobody"}, 404, "nobody does not exist"),
-        ({"replica_sets": {"a": 3}}, 409, "That takes 3 of type a"),
+        ({"replica_sets": {"a": 3}}, 409, "it is short of 1 of type a"),
         ({"replica_sets": {"a": 0.5}}, 400, "must be a whole number"),
         ({"replicasets": {"a": 1}}, 400, "replicasets is not a known key"),
         ({"runtime_env": {"working_dir": "gcs://_ray_pkg_0.zip"}}, 400, "has not been uploaded"),

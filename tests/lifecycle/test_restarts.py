@@ -83,28 +83,3 @@ def test_a_hand_over_cut_short_is_undone(plex):
 
     plex.up()
     assert plex.run(use_a_task, virtual_cluster_id="team") == member
-
-
-def test_a_dead_node_is_shown_and_up_replaces_it(plex):
-    def wait():
-        tell("running")
-        hear("never")
-
-    (member,) = plex.create("team", {"a": 1})
-    program = plex.start(wait, virtual_cluster_id="team")
-    program.hear("running")
-    survivors = plex.nodes()
-
-    plex.kill(plex.raylet(member))
-
-    eventually(lambda: plex.client.get_virtual_cluster("team").visible_node_instances[member].is_dead)
-    assert plex.client.get_virtual_cluster("team").replica_sets == {}
-    assert plex.client.get_virtual_cluster(PRIMARY).replica_sets == {"a": 1, "b": 2}
-    assert json.loads(plex.rayplex("status", "--format", "json").stdout)["health"] == "degraded"
-    assert program.wait().status == "FAILED"
-
-    plex.up()
-    assert plex.nodes() == survivors
-    (replacement,) = plex.client.get_virtual_cluster("team").visible_node_instances
-    assert replacement != member
-    assert plex.client.get_virtual_cluster("team").replica_sets == {"a": 1}

@@ -111,8 +111,8 @@ class Deployment:
         return done
 
     def http(self, method, path, **options):
-        """A request to the cluster endpoint, or to the server if the path starts with /api/v1."""
-        base = self.server if path.startswith("/api/v1") else self.endpoint
+        """A request to the cluster endpoint, or to the server if the path starts with /api/v1 or /metrics."""
+        base = self.server if path.startswith(("/api/v1", "/metrics")) else self.endpoint
         headers = {"authorization": f"Bearer {self.token}", **options.pop("headers", {})}
         return httpx.request(method, base + path, headers=headers, timeout=60, trust_env=False, **options)
 
@@ -139,7 +139,7 @@ class Deployment:
         return [(row.virtual_cluster_id, row.revision, row.undivided_nodes) for row in rows]
 
     def end_jobs(self, spare=None):
-        for job_id in {job.submission_id for job in self.client.list_jobs(limit=1000)} - {spare}:
+        for job_id in [job.submission_id for job in self.client.list_jobs(limit=1000) if job.submission_id != spare]:
             self.client.stop_job(job_id)
             self.client.wait_for_job(job_id, timeout=60)
             self.client.reap_job(job_id)
@@ -155,6 +155,8 @@ class Deployment:
             return self.cluster_ids() == [PRIMARY]
 
         eventually(only_the_primary_is_left)
+        self.client.apply_virtual_clusters({})
+        eventually(lambda: [node.state for node in self.client.list_nodes()] == ["idle"] * 4)
 
     @property
     def cluster_folder(self):

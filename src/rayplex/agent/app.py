@@ -14,7 +14,9 @@ from rayplex.agent import fence_package
 from rayplex.agent.dashboard import Dashboard
 from rayplex.agent.errands import run_errand
 from rayplex.agent.jobs import Jobs
+from rayplex.agent.plugs import Plugs
 from rayplex.agent.private.cluster import COMMIT, VERSION, RayCluster, RayNode
+from rayplex.agent.private.occupants import Occupants
 from rayplex.agent.private.records import read_record
 from rayplex.agent.private.rpc import Rpc
 from rayplex.agent.private.submissions import Submissions
@@ -23,6 +25,7 @@ from rayplex.agent.tags import Retiring, Tags, Wanted
 from rayplex.agent.unmet import Unmet
 from rayplex.agent.watch import Watch
 from rayplex.core.errors import ConflictError, NotFoundError, RayplexError, UnauthorizedError, UnavailableError
+from rayplex.core.resources import DrainOrder
 from rayplex.runtime.environment import MEMBERSHIP
 from rayplex.runtime.membership import Membership, tag_name
 
@@ -39,7 +42,7 @@ class AgentApi:
         self._submissions = Submissions(rpc)
         self._tenants = Tenants(rpc)
         self._tags = Tags(ray, self._tenants)
-        self.watch = Watch(ray, self._tags)
+        self.watch = Watch(ray, Occupants(rpc), self._tags, Plugs(rpc.gcs_address, self._tags))
         unmet = Unmet(ray, self._submissions, self._tags, self.watch)
         self._jobs = Jobs(self._submissions, dashboard, self._tags, self.watch, unmet)
         self._fence_name, self._fence_content = fence_package.build()
@@ -52,7 +55,7 @@ class AgentApi:
         app.router.add_get("/packages/{name}", self._find_package)
         app.router.add_put("/packages/{name}", self._put_package)
         app.router.add_put("/jobs/{id}", self._submit)
-        app.router.add_get("/jobs/{id}", self._follow)
+        app.router.add_post("/jobs/{id}/follow", self._follow)
         app.router.add_post("/jobs/{id}/stop", self._stop)
         app.router.add_get("/jobs/{id}/record", self._record)
         app.router.add_post("/tags/clear", self._clear)
@@ -81,14 +84,15 @@ class AgentApi:
 
     async def _nodes(self, request: web.Request) -> web.StreamResponse:
         async def lines() -> AsyncIterator[dict[str, Any]]:
-            async for reports in self.watch.changes():
+            async for reports, demand in self.watch.changes():
                 ray = {
                     "session": self._ray.id,
                     "version": VERSION,
                     "commit": COMMIT,
                     "head_ip": self._head().ip_address,
                 }
-                yield {"ray": ray, "nodes": [asdict(report) for report in reports]}
+                by_tag = {tag: asdict(each) for tag, each in demand.items()}
+                yield {"ray": ray, "nodes": list(map(asdict, reports)), "demand": by_tag}
 
         return await _stream(request, lines())
 
@@ -99,7 +103,14 @@ class AgentApi:
         return web.json_response({"idle": idle, "work_waiting": waiting})
 
     async def _assign(self, request: web.Request) -> web.Response:
-        return web.json_response(await self._tags.assign(await request.json()))
+        """Each node gets a tag, or an order to drain."""
+        targets = await request.json()
+        tags = {node_id: each for node_id, each in targets.items() if isinstance(each, int)}
+        orders = {node_id: DrainOrder(**each) for node_id, each in targets.items() if node_id not in tags}
+        await self.watch.drains.end(tags)
+        assigned = await self._tags.assign(tags)
+        await self.watch.drains.begin(orders)
+        return web.json_response([*assigned, *orders])
 
     async def _find_package(self, request: web.Request) -> web.Response:
         return web.json_response(await self._dashboard.has_package(request.match_info["name"]))
@@ -119,13 +130,14 @@ class AgentApi:
         return web.json_response(None)
 
     async def _stop(self, request: web.Request) -> web.Response:
-        return web.json_response(await self._jobs.stop(request.match_info["id"]))
+        return web.json_response(await self._jobs.stop(request.match_info["id"], (await request.json())["grace_s"]))
 
     async def _record(self, request: web.Request) -> web.Response:
         return web.json_response(asdict(await read_record(self._rpc, request.match_info["id"], self._head().id)))
 
     async def _clear(self, request: web.Request) -> web.Response:
         await self._tags.clear()
+        await self.watch.drains.end(list(self.watch.drains.reports))
         return web.json_response(None)
 
     async def _detached(self, request: web.Request) -> web.Response:
@@ -174,14 +186,14 @@ class AgentApi:
         return head
 
     async def _follow(self, request: web.Request) -> web.StreamResponse:
-        submission_id = request.match_info["id"]
+        submission_id, body = request.match_info["id"], await request.json()
         if await self._submissions.info(submission_id) is None:
             raise NotFoundError(f"Ray has no job {submission_id}.")
 
         async def lines() -> AsyncIterator[dict[str, Any]]:
-            query = request.query
+            tenant = body["tenant"]
             items = self._jobs.follow(
-                submission_id, query["virtual_cluster_id"], int(query["tag"]), int(query["offset"])
+                submission_id, tenant["virtual_cluster_id"], tenant["tag"], body["offset"], body["may_get"]
             )
             async for item in items:
                 yield (

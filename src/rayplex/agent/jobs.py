@@ -11,7 +11,7 @@ from typing import Any
 from rayplex.agent.dashboard import Dashboard
 from rayplex.agent.private.submissions import Submissions
 from rayplex.agent.tags import Tags
-from rayplex.agent.unmet import Unmet
+from rayplex.agent.unmet import MayGet, Unmet
 from rayplex.agent.watch import HEARTBEAT_S, Watch
 from rayplex.core.errors import InvalidError, NotFoundError, UnavailableError
 from rayplex.core.jobs import JobStatus, Progress
@@ -42,25 +42,27 @@ class Jobs:
             if not await self._ray.info(submission_id):
                 raise
 
-    async def stop(self, submission_id: str) -> bool:
+    async def stop(self, submission_id: str, grace_s: float | None) -> bool:
         """Whether Ray has the job at all."""
         job = await self._ray.info(submission_id)
         if job and job["status"] == JobStatus.PENDING:
             # Ray would wait for the supervisor to get a node, and then start the entrypoint in order to stop it.
             await self._ray.kill_supervisor(submission_id)
         elif job:
+            if grace_s is not None and job["status"] == JobStatus.RUNNING:
+                await self._ray.allow_grace(submission_id, grace_s)
             await self._dashboard.stop(submission_id)
         return job is not None
 
     async def follow(
-        self, submission_id: str, virtual_cluster_id: str, tag: int, offset: int
+        self, submission_id: str, virtual_cluster_id: str, tag: int, offset: int, may_get: MayGet
     ) -> AsyncIterator[Progress | bytes]:
         """The job's progress and its log from `offset` on. The last item is its end, which follows all of the log."""
         log = _Log(self._ray, self._tags, submission_id, offset)
         progress = await self._progress(submission_id, None)
         began, sent, sent_at = time.monotonic(), None, 0.0
         try:
-            with self._unmet.watching(submission_id, virtual_cluster_id, tag) as unmet:
+            with self._unmet.watching(submission_id, virtual_cluster_id, tag, may_get) as unmet:
                 while not progress.status.finished:
                     if notices := await unmet.notices():
                         progress = replace(progress, message=" ".join([progress.message or "", *notices]))
@@ -77,6 +79,7 @@ class Jobs:
         self._watch.hurry()
         async for chunk in log.rest(progress.driver_node_id):
             yield chunk
+        await self._ray.forget(submission_id, tag)
         yield progress
 
     async def _progress(self, submission_id: str, before: Progress | None) -> Progress:

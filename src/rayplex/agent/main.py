@@ -10,6 +10,7 @@ from collections.abc import Callable
 from rayplex.agent.checks import require_ray, require_reachable
 from rayplex.core.errors import ConflictError, UnavailableError
 from rayplex.core.ray_versions import check_ray_version
+from rayplex.files import allow_many_open_files
 
 DASHBOARD_TIMEOUT_S = 60
 
@@ -18,6 +19,7 @@ def run(
     gcs_address: str, token: str, host: str, port: int, tls: ssl.SSLContext | None, on_ready: Callable[[str], None]
 ) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    allow_many_open_files()
     require_ray()
     require_reachable(gcs_address)
     with contextlib.suppress(KeyboardInterrupt):
@@ -54,7 +56,7 @@ async def _serve(
     runner = web.AppRunner(api.application(), access_log=None)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port, ssl_context=tls).start()
+        await web.TCPSite(runner, host, port, ssl_context=tls, backlog=4096).start()
         on_ready(f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}")
         await api.watch.run()
     finally:

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from rayplex.agent import keeper
 from rayplex.agent.checks import require_ray, require_reachable
-from rayplex.core.nodes import LOOPBACK, NodeInfo, NodeSpec
+from rayplex.core.nodes import LOOPBACK, STAY_ON_LOOPBACK, NodeInfo, NodeSpec
 from rayplex.files import read_json, write_json
 from rayplex.runtime.forking import stub
 
@@ -24,8 +24,7 @@ def run(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> NoReturn:
     if spec.type:
         os.environ["RAY_NODE_TYPE_NAME"] = spec.type
     if spec.ip_address == LOOPBACK:
-        # Otherwise Ray replaces loopback with the address that it finds by routing toward a public one.
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        os.environ.update(STAY_ON_LOOPBACK)
     keeper.adopt_orphans()
     Path(spec.folder).mkdir(exist_ok=True)
     os.chdir(spec.folder)

@@ -2,18 +2,22 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import cache
 
 from rayplex.agent.private.cluster import RayCluster
 from rayplex.agent.private.submissions import Submissions
 from rayplex.agent.tags import Tags
-from rayplex.agent.watch import Watch
-from rayplex.core.demand import Request, why_never
-from rayplex.runtime.membership import tag_name, without_tags
+from rayplex.agent.watch import Watch, untagged
+from rayplex.core.demand import Capacity, Request, why_never
+from rayplex.core.resources import TYPE_LABEL
+from rayplex.runtime.membership import tag_name
 
 RECHECK_S = 1.0
+
+MayGet = Sequence[tuple[Capacity, int]]
+"""The kinds of node that an elastic virtual cluster can grow to have, and how many of each."""
 
 
 class Unmet:
@@ -25,26 +29,34 @@ class Unmet:
         self._jobs_by_tag: Counter[int] = Counter()
 
     @contextmanager
-    def watching(self, submission_id: str, virtual_cluster_id: str, tag: int) -> Iterator["JobWatch"]:
+    def watching(self, submission_id: str, virtual_cluster_id: str, tag: int, may_get: MayGet) -> Iterator["JobWatch"]:
         self._jobs_by_tag[tag] += 1
         try:
-            yield JobWatch(self, submission_id, virtual_cluster_id, tag)
+            yield JobWatch(self, submission_id, virtual_cluster_id, tag, may_get)
         finally:
             self._jobs_by_tag[tag] -= 1
 
-    async def reasons(self, submission_id: str, tag: int) -> tuple[list[str], str | None]:
+    async def reasons(self, submission_id: str, tag: int, may_get: MayGet) -> tuple[list[str], str | None]:
         """Why each such request of the job cannot be met, and the Ray job id of its latest driver."""
-        nodes = [(self._tags.totals[each], self._tags.nodes[each].labels) for each in self._tags.members(tag)]
+
+        @cache
+        def nodes_now_or_later() -> list[Capacity]:
+            nodes: list[Capacity] = [
+                (self._tags.totals[each], self._tags.nodes[each].labels) for each in self._tags.members(tag)
+            ]
+            held = Counter(labels.get(TYPE_LABEL) for _, labels in nodes)
+            for (resources, labels), count in may_get:
+                nodes += [(resources, labels)] * min(count - held[labels.get(TYPE_LABEL)], 1000)
+            return nodes
 
         def reason(request: Request) -> str | None:
             if not any(tag_name(tag) in shape.resources for shape in request.shapes):
                 return None
-            shapes = tuple(replace(shape, resources=without_tags(shape.resources)) for shape in request.shapes)
-            return why_never(replace(request, shapes=shapes), nodes)
+            return why_never(untagged(request), nodes_now_or_later())
 
-        demand = self._watch.demand
+        demand = self._watch.waiting
         groups = {group_id: why for group_id, group in demand.groups.items() if (why := reason(group))}
-        singles = [each for each in demand.singles if reason(each)]
+        singles = [each for each, _ in demand.singles if reason(each)]
         if not (groups or singles):
             return [], None
         job_ids = [driver["id"] for driver in await self._submissions.drivers(submission_id)]
@@ -59,11 +71,12 @@ class Unmet:
 
 
 class JobWatch:
-    def __init__(self, unmet: Unmet, submission_id: str, virtual_cluster_id: str, tag: int) -> None:
+    def __init__(self, unmet: Unmet, submission_id: str, virtual_cluster_id: str, tag: int, may_get: MayGet) -> None:
         self._unmet = unmet
         self._submission_id = submission_id
         self._virtual_cluster_id = virtual_cluster_id
         self._tag = tag
+        self._may_get = may_get
         self._next_check = time.monotonic() + RECHECK_S
         self._notices: list[str] = []
         self._announced: set[str] = set()
@@ -71,7 +84,7 @@ class JobWatch:
     async def notices(self) -> list[str]:
         """What to add to the job's status message. Each also goes to its log, once."""
         if time.monotonic() >= self._next_check:
-            reasons, ray_job_id = await self._unmet.reasons(self._submission_id, self._tag)
+            reasons, ray_job_id = await self._unmet.reasons(self._submission_id, self._tag, self._may_get)
             self._next_check = time.monotonic() + RECHECK_S
             self._notices = [
                 f"The virtual cluster {self._virtual_cluster_id} can never meet a request: {reason}. "

@@ -5,33 +5,53 @@ Ray publishes no events for resource use, so this polls the GCS: quickly after a
 
 import asyncio
 import logging
+import re
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass, replace
 
-from rayplex.agent.private.cluster import Demand, RayCluster, RayNode
+from rayplex.agent.drains import Drains
+from rayplex.agent.plugs import Plugs
+from rayplex.agent.private.cluster import RayCluster, RayNode, Waiting
+from rayplex.agent.private.occupants import Occupants
 from rayplex.agent.tags import Tags, sole_tag
+from rayplex.core.demand import Demand, Request
 from rayplex.core.errors import UnavailableError
-from rayplex.core.resources import NodeReport, Resources
-from rayplex.runtime.membership import SLIVER, tag_name, tags_in, without_tags
+from rayplex.core.resources import NodeReport, Resources, Shape
+from rayplex.runtime.membership import PLUGGED, SLIVER, tag_name, tags_in, without_tags
 from rayplex.signals import Signal
 
 QUICK_PAUSE_S = 0.05
 SLOW_PAUSE_S = 0.5
 QUICK_FOR_S = 2.0
 HEARTBEAT_S = 5.0
+COUNT_ACTORS_S = 1.0
+_BUNDLE = re.compile(r"bundle_group_\d+_\w+")
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Seen:
+    reports: Mapping[str, NodeReport]
+    demand: Mapping[int, Demand]
+
+
 class Watch:
-    def __init__(self, ray: RayCluster, tags: Tags) -> None:
+    def __init__(self, ray: RayCluster, occupants: Occupants, tags: Tags, plugs: Plugs) -> None:
+        self.drains = Drains(ray, occupants, tags, plugs, self.hurry)
         self._ray = ray
+        self._occupants = occupants
         self._tags = tags
-        self._reports: Mapping[str, NodeReport] | None = None
+        self._plugs = plugs
+        self._seen: _Seen | None = None
         self._changed = Signal()
         self._hurried = Signal()
         self._quick_until = 0.0
-        self.demand = Demand({}, [])
+        self.waiting = Waiting({}, [])
+        self._actors: Mapping[str, int] = {}
+        self._count_actors_at = 0.0
         self._out_of_step: set[str] = set()
         self._woken: dict[str, set[str]] = {}
         """For each parked group, the nodes that its tag was on when it was last woken."""
@@ -44,25 +64,32 @@ class Watch:
     async def run(self) -> None:
         while True:
             try:
-                reports = await self._look()
+                seen = await self._look()
             except UnavailableError as error:
                 logger.warning("%s", error)
-                reports = None
-            if reports != self._reports:
-                self._reports = reports
+                seen = None
+            if seen != self._seen:
+                self._seen = seen
                 self._changed.notify()
             if time.monotonic() > self._quick_until:
                 await self._hurried.wait(SLOW_PAUSE_S)
             await asyncio.sleep(QUICK_PAUSE_S)
 
-    async def changes(self) -> AsyncIterator[list[NodeReport]]:
-        """Every worker node, and after that those that changed: none, as a heartbeat. Ends if Ray stops answering."""
-        await self._changed.until(lambda: self._reports is not None, HEARTBEAT_S)
-        sent: Mapping[str, NodeReport] = {}
-        while (reports := self._reports) is not None:
-            yield [report for node_id, report in reports.items() if sent.get(node_id) != report]
-            sent = reports
-            if self._reports is sent:
+    async def changes(self) -> AsyncIterator[tuple[list[NodeReport], dict[int, Demand]]]:
+        """Every worker node and each tag's demand, and after that those that changed: none, as a heartbeat.
+
+        Ends if Ray stops answering.
+        """
+        await self._changed.until(lambda: self._seen is not None, HEARTBEAT_S)
+        sent = _Seen({}, {})
+        while (seen := self._seen) is not None:
+            demand = {**dict.fromkeys(sent.demand, Demand()), **seen.demand}
+            yield (
+                [report for node_id, report in seen.reports.items() if sent.reports.get(node_id) != report],
+                {tag: each for tag, each in demand.items() if sent.demand.get(tag) != each},
+            )
+            sent = seen
+            if self._seen is sent:
                 await self._changed.wait(HEARTBEAT_S)
 
     async def until_gcs_knows(self, tag: int) -> None:
@@ -73,17 +100,29 @@ class Watch:
                 return
             await asyncio.sleep(0.01)
 
-    async def _look(self) -> dict[str, NodeReport]:
+    async def _look(self) -> _Seen:
+        # Read first: a drain that is done was done before all that is read below.
+        drains = dict(self.drains.reports)
         nodes, totals, available = await self._ray.nodes(), await self._ray.totals(), await self._ray.available()
         self._tags.nodes = {node.id: node for node in nodes}
         workers = [node for node in nodes if not node.is_head]
         for node in workers:
             if not node.alive:
-                self._tags.totals.pop(node.id, None)
+                await self.drains.end([node.id])
+                self._tags.forget(node.id)
                 await self._ray.forget(node)
-        await self._check_tags([node.id for node in workers if node.alive], totals)
+        await self._check_tags([node.id for node in workers if node.alive and node.id not in drains], totals)
+        await self._plugs.repair(totals)
         await self._wake_groups(totals)
-        return {node.id: self._report(node, totals.get(node.id, {}), available.get(node.id, {})) for node in workers}
+        in_use = any(node.working for node in workers if node.alive)
+        if in_use and (began := time.monotonic()) > self._count_actors_at:
+            self._actors = await self._occupants.actors_by_node()
+            self._count_actors_at = began + max(COUNT_ACTORS_S, 50 * (time.monotonic() - began))
+        reports = (self._report(node, totals.get(node.id, {}), available.get(node.id, {})) for node in workers)
+        return _Seen(
+            {each.id: replace(each, drain=drains[each.id]) if each.id in drains else each for each in reports},
+            _by_tag(self.waiting, self.drains.homeless(), await self._ray.requested() if in_use else []),
+        )
 
     async def _check_tags(self, alive: list[str], totals: Mapping[str, Resources]) -> None:
         """Ask a raylet for its tags if we do not know them, or if the GCS has twice in a row shown others."""
@@ -94,10 +133,11 @@ class Watch:
         self._out_of_step = differing - doubtful
 
     async def _wake_groups(self, totals: Mapping[str, Resources]) -> None:
-        self.demand = await self._ray.demand()
-        self._woken = {group_id: nodes for group_id, nodes in self._woken.items() if group_id in self.demand.groups}
+        self.waiting = await self._ray.demand()
+        self._tags.waiting_bundles = [bundle for group in self.waiting.groups.values() for bundle in group.shapes]
+        self._woken = {group_id: nodes for group_id, nodes in self._woken.items() if group_id in self.waiting.groups}
         wake = False
-        for group_id, group in self.demand.groups.items():
+        for group_id, group in self.waiting.groups.items():
             tags = {tag for bundle in group.shapes for tag in tags_in(bundle.resources)}
             members = {node_id for node_id, resources in totals.items() if tags & tags_in(resources)}
             if not all(self._tags.fitting(bundle, members) for bundle in group.shapes):
@@ -109,6 +149,9 @@ class Watch:
             await self._ray.wake_parked_groups()
 
     def _report(self, node: RayNode, total: Resources, available: Resources) -> NodeReport:
+        if PLUGGED in total:
+            total, available = {**total, "CPU": total[PLUGGED]}, {**available, "CPU": 0}
+        bundles = sum(bool(_BUNDLE.fullmatch(name)) for name in total)
         return NodeReport(
             node.id,
             node.type,
@@ -120,7 +163,27 @@ class Watch:
             total=_users_own(total),
             available=_users_own(available),
             labels=node.labels,
+            residents=bundles + self._actors.get(node.id, 0) * node.working,
+            has_objects=node.has_objects,
         )
+
+
+def _by_tag(waiting: Waiting, homeless: list[Shape], requested: list[tuple[str, Shape, int]]) -> dict[int, Demand]:
+    pending: defaultdict[int, list[tuple[Request, int]]] = defaultdict(list)
+    ones = (*waiting.groups.values(), *(Request((shape,)) for shape in homeless))
+    for request, count in (*((each, 1) for each in ones), *waiting.singles):
+        for tag in tags_in(request.shapes[0].resources):
+            pending[tag].append((untagged(request), count))
+    sizes: defaultdict[int, list[tuple[Shape, int]]] = defaultdict(list)
+    for name, shape, count in requested:
+        sizes[tags_in({name: 0}).pop()].append((shape, count))
+    return {tag: Demand(tuple(pending[tag]), tuple(sizes[tag])) for tag in {*pending, *sizes}}
+
+
+def untagged(request: Request) -> Request:
+    return replace(
+        request, shapes=tuple(replace(each, resources=without_tags(each.resources)) for each in request.shapes)
+    )
 
 
 def _users_own(resources: Resources) -> Resources:

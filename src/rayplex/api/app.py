@@ -7,7 +7,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from rayplex import __version__
-from rayplex.api import native, ray_jobs, ray_serve, ray_vclusters
+from rayplex.api import metrics, native, ray_jobs, ray_serve, ray_vclusters
 from rayplex.api.errors import error_response, invalid_fields
 from rayplex.api.guard import Guard
 from rayplex.control.plane import ControlPlane
@@ -23,6 +23,7 @@ def create_app(plane: ControlPlane) -> FastAPI:
     app.state.plane = plane
     app.add_middleware(Guard, plane=plane)
     app.include_router(native.router)
+    app.include_router(metrics.router)
     for prefix in (ENDPOINT, ENDPOINT + "/v/{scope}"):
         for router in (ray_vclusters.router, ray_jobs.router, ray_serve.router):
             app.include_router(router, prefix=prefix, include_in_schema=False)

@@ -10,15 +10,16 @@ from fastapi import APIRouter, Request, Response, WebSocket
 from fastapi.responses import JSONResponse, StreamingResponse
 
 from rayplex import __version__
-from rayplex.api import native
+from rayplex.api.native import packages
 from rayplex.api.requests import BoundTo, JobSubmission, TheCluster, read_body
+from rayplex.control.cluster import ManagedCluster
 from rayplex.core.jobs import Job
 
 JOBS_API_VERSION = "4"
 
 router = APIRouter()
-router.add_api_route("/api/packages/gcs/{name}", native.find_package, methods=["GET"])
-router.add_api_route("/api/packages/gcs/{name}", native.upload_package, methods=["PUT"])
+router.add_api_route("/api/packages/gcs/{name}", packages.find_package, methods=["GET"])
+router.add_api_route("/api/packages/gcs/{name}", packages.upload_package, methods=["PUT"])
 
 
 class RaySubmission(JobSubmission):
@@ -50,12 +51,12 @@ async def submit(the: TheCluster, scope: BoundTo, request: Request) -> Response:
 
 @router.get("/api/jobs/")
 async def list_all(the: TheCluster, scope: BoundTo) -> Response:
-    return JSONResponse([_details(job) for job in await the.jobs.newest(scope, limit=None)])
+    return JSONResponse([_details(the, job) for job in await the.jobs.newest(scope, limit=None)])
 
 
 @router.get("/api/jobs/{job_id}")
 async def get(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
-    return JSONResponse(_details(await the.jobs.get(job_id, scope)))
+    return JSONResponse(_details(the, await the.jobs.get(job_id, scope)))
 
 
 @router.post("/api/jobs/{job_id}/stop")
@@ -109,10 +110,10 @@ async def _decoded(chunks: AsyncIterator[bytes]) -> AsyncIterator[str]:
             yield text
 
 
-def _details(job: Job) -> dict[str, Any]:
+def _details(cluster: ManagedCluster, job: Job) -> dict[str, Any]:
     return {
-        **vars(job.request),
-        **vars(job.progress),
+        **{name: getattr(record, name) for record in (job.request, job.progress) for name in record.__slots__},
+        "message": cluster.jobs.message(job),
         "type": "SUBMISSION",
         "job_id": job.ray_job_id,
         "submission_id": job.submission_id,

@@ -3,17 +3,16 @@
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import ConfigDict
+from pydantic import ConfigDict, StrictInt
 from pydantic.alias_generators import to_camel
 
 from rayplex.api.errors import envelope
-from rayplex.api.native import Limit
-from rayplex.api.requests import Body, ReplicaSets, TheCluster, read_body
+from rayplex.api.requests import Body, Limit, ReplicaSets, TheCluster, read_body
 from rayplex.control.partition import Partition
 from rayplex.core.errors import RayplexError
 from rayplex.core.inventory import Filter
 from rayplex.core.names import invalid
-from rayplex.core.plans import logical_id
+from rayplex.core.plans import logical, logical_id
 from rayplex.core.tree import Kind, VirtualCluster
 
 router = APIRouter()
@@ -21,10 +20,23 @@ router = APIRouter()
 Repeated = Annotated[list[str], Query(default_factory=list)]
 
 
-class CreateOrUpdate(Body):
+class AboutOne(Body):
     model_config = ConfigDict(alias_generator=to_camel)
 
     virtual_cluster_id: str
+
+
+class NodesToRemove(AboutOne):
+    nodes_to_remove: list[str]
+
+
+class Limits(AboutOne):
+    min_replica_sets: ReplicaSets | None = None
+    max_replica_sets: ReplicaSets | None = None
+    max_nodes: StrictInt | None = None
+
+
+class CreateOrUpdate(AboutOne):
     replica_sets: ReplicaSets
     parent_id: str | None = None
     divisible: bool | None = None
@@ -41,7 +53,7 @@ async def create_or_update(the: TheCluster, request: Request) -> Response:
             cluster = await partition.update(cluster_id, body.divisible, body.replica_sets, body.revision)
         else:
             cluster = await partition.create(
-                body.virtual_cluster_id, body.parent_id, bool(body.divisible), body.replica_sets
+                body.virtual_cluster_id, body.parent_id, bool(body.divisible), body.replica_sets, {}
             )
     except RayplexError as error:
         recommended = error.details.get("replica_sets_to_recommend", {})
@@ -51,6 +63,37 @@ async def create_or_update(the: TheCluster, request: Request) -> Response:
             error.status,
         )
     return envelope("Virtual cluster created or updated.", _data(partition, cluster))
+
+
+@router.post("/virtual_clusters/remove_nodes")
+async def remove_nodes(the: TheCluster, request: Request) -> Response:
+    """All of them, if they are idle, or none."""
+    body = await read_body(request, NodesToRemove)
+    try:
+        cluster = await the.partition.remove_nodes(body.virtual_cluster_id, body.nodes_to_remove, drain=None)
+    except RayplexError as error:
+        failed = error.details.get("nodes_with_failure", body.nodes_to_remove)
+        return envelope(
+            f"Failed to remove nodes from virtual cluster {body.virtual_cluster_id}: {error}",
+            {"virtualClusterId": body.virtual_cluster_id, "nodesWithFailure": failed},
+            error.status,
+        )
+    return envelope("Virtual cluster successfully updated.", _data(the.partition, cluster))
+
+
+@router.post("/virtual_clusters/update_autoscaling_config")
+async def update_limits(the: TheCluster, request: Request) -> Response:
+    limits = (await read_body(request, Limits)).model_dump(exclude_unset=True)
+    cluster_id = limits.pop("virtual_cluster_id")
+    await the.partition.configure(logical(the.partition.tree, cluster_id).id, limits, None)
+    return envelope(f"Virtual cluster {cluster_id}'s autoscaling config updated.", {"virtualClusterId": cluster_id})
+
+
+@router.get("/virtual_clusters/autoscaling_config/{cluster_id:path}")
+async def get_limits(the: TheCluster, cluster_id: str) -> Response:
+    policy = logical(the.partition.tree, cluster_id).policy
+    limits = {to_camel(name): getattr(policy, name) for name in ("min_replica_sets", "max_replica_sets", "max_nodes")}
+    return envelope("Autoscaling config fetched.", {"virtualClusterId": cluster_id, **limits})
 
 
 @router.delete("/virtual_clusters/{cluster_id:path}")

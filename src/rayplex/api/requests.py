@@ -2,8 +2,8 @@
 
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+from fastapi import Depends, Query
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, ValidationError
 from starlette.requests import HTTPConnection, Request
 
 from rayplex.api.errors import invalid_fields
@@ -11,8 +11,14 @@ from rayplex.control.cluster import ManagedCluster
 from rayplex.control.plane import ControlPlane
 from rayplex.core.jobs import JobRequest
 from rayplex.core.names import invalid
+from rayplex.core.policy import MAX_SECONDS
+
+WORKSPACE = "/workspaces/{workspace}"
+CLUSTER = WORKSPACE + "/clusters/{cluster}"
 
 ReplicaSets = dict[str, StrictInt]
+Limit = Annotated[int, Query(ge=0, le=100_000)]
+Deadline = Annotated[StrictFloat | None, Field(ge=0, le=MAX_SECONDS)]
 
 
 async def _plane(connection: HTTPConnection) -> ControlPlane:
@@ -45,6 +51,14 @@ class JobSubmission(Body):
     submission_id: str | None = None
     virtual_cluster_id: str | None = None
     replica_sets: ReplicaSets | None = None
+    cpus: StrictFloat | None = None
+    gpus: StrictFloat | None = None
+    memory: StrictInt | None = None
+    priority: StrictInt | None = None
+    time_limit_s: StrictFloat | None = None
+    grace_period_s: StrictFloat | None = None
+    max_retries: StrictInt | None = None
+    hold: StrictBool | None = None
     runtime_env: dict[str, Any] | None = None
     metadata: dict[str, str] | None = None
     entrypoint_num_cpus: float | None = None

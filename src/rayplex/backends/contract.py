@@ -1,5 +1,6 @@
 """What the control plane asks of a backend. Every method is safe to repeat, also after a crash in the middle of it."""
 
+from collections.abc import Collection, Mapping
 from typing import Protocol
 
 from rayplex.core.clusters import AgentAddress, Cluster
@@ -7,7 +8,7 @@ from rayplex.core.clusters import AgentAddress, Cluster
 
 class Backend(Protocol):
     async def start(self, cluster: Cluster) -> None:
-        """Start the head, the agent and each worker that does not run, and return when they all do.
+        """Start the head, the agent and the least number of workers, and return when they all run.
 
         Workers of an earlier head are ended first. Raises `UnavailableError` with the cause if one cannot start.
         """
@@ -15,8 +16,20 @@ class Backend(Protocol):
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         """Where the agent listens, after starting it again if need be. None if the head does not run."""
 
-    def running_workers(self, cluster: Cluster) -> set[str] | None:
-        """The Ray node ids of the workers that run now, if the backend can tell. Ray takes seconds to see a death."""
+    async def add_workers(self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str]) -> None:
+        """Start workers until each type has at least its count, starting ones included, and do not wait for them.
+
+        What is left of the nodes that Ray calls `dead` is ended first. A worker goes by ending its own raylet.
+        """
+
+    async def until_a_worker_ends(self, cluster: Cluster) -> str | None:
+        """Of those that run now. Returns the cause if it ended before it had joined."""
+
+    def ended_workers(self, cluster: Cluster) -> set[str]:
+        """The Ray node ids of workers that are known to have ended. Ray takes seconds to see a death."""
+
+    def worker_memory(self, cluster: Cluster) -> int:
+        """The bytes that a worker will offer to Ray."""
 
     async def stop(self, cluster: Cluster) -> None:
         """End everything that `start` started, and all that those processes started."""

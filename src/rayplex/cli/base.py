@@ -66,6 +66,20 @@ class JsonObject(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         return parsed
 
 
+class Parsed(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    """Read by a function that raises `ValueError`."""
+
+    def __init__(self, parse: Callable[[str], object]) -> None:
+        self._parse = parse
+        self.name = parse.__name__
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._parse(value)
+        except ValueError as error:
+            self.fail(f"{error}.", param, ctx)
+
+
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:

@@ -1,13 +1,15 @@
 """`rayplex cluster`."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from rayplex.cli.base import Group, with_client
+from rayplex.cli.base import Group, Parsed, with_client
 from rayplex.cli.output import echo_rows, format_option
 from rayplex.client import Client
+from rayplex.core import quantities
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -56,3 +58,22 @@ def attach(
 def detach(client: Client) -> None:
     """Take Rayplex's tags off an attached cluster, which goes on running."""
     click.echo(f"Cluster '{client.detach_cluster().name}' detached successfully")
+
+
+def type_and_price(text: str) -> tuple[str, float | None]:
+    node_type, found, amount = text.rpartition("=")
+    if not found:
+        raise ValueError(f"{text!r} is not TYPE=PRICE")
+    return node_type.strip(), quantities.number(amount) if amount.strip() else None
+
+
+@cluster.command()
+@click.argument("prices", nargs=-1, type=Parsed(type_and_price), metavar="[TYPE=PRICE]...")
+@format_option
+@with_client
+def price(client: Client, prices: Sequence[tuple[str, float | None]], output_format: str) -> None:
+    """Show or set what one node costs for one hour, for `rayplex usage`. TYPE= removes a price."""
+    found = client.set_prices(dict(prices)) if prices else client.get_cluster()
+    echo_rows(
+        [{"node_type": name, "price": each} for name, each in sorted(found.prices.items())], output_format, "No prices"
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from rayplex.cli.base import Command, Group, JsonObject, stack
+from rayplex.cli.base import Command, JsonObject, stack
 from rayplex.cli.local import port_option
 from rayplex.core.names import check_name
 from rayplex.home import Home
@@ -59,12 +59,7 @@ def agent(
     main.run(ray_address, token, host, port, context, lambda url: click.echo(f"The agent is listening at {url}"))
 
 
-@click.group(cls=Group)
-def node() -> None:
-    """Run Ray nodes on your own machines."""
-
-
-@node.command()
+@click.command(cls=Command)
 @click.option("--head", is_flag=True, help="Start a head, with no schedulable CPUs or GPUs.")
 @click.option("--port", type=click.IntRange(0, 65535), default=6379, show_default=True, help="The head's GCS port.")
 @click.option("--address", help="Start a worker that joins the head at this HOST:PORT.")

@@ -3,17 +3,19 @@
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rayplex.cli.base import REPLICA_SETS, Failure, Group, JsonObject, stack, with_client
-from rayplex.cli.output import echo_data, echo_rows, format_option, table
+from rayplex.cli.base import REPLICA_SETS, Failure, Group, JsonObject, Parsed, stack, with_client
+from rayplex.cli.events import echo_events, event_options
+from rayplex.cli.output import echo_data, echo_rows, format_option, local_time, table
 from rayplex.cli.runtime_env_file import read_runtime_env
 from rayplex.client import Client, Job
+from rayplex.core import quantities, wording
 
+_STATUSES = ("PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED")
 _LEFTOVER_COLUMNS = ("submission_id", "virtual_cluster_id", "kind", "name", "namespace", "class_name", "state")
 
 placement_options = stack(
@@ -29,6 +31,24 @@ def job() -> None:
 
 @job.command(context_settings={"allow_interspersed_args": False})
 @placement_options
+@click.option("--cpus", type=Parsed(quantities.cpus), help="Wait until its virtual cluster has this many unclaimed.")
+@click.option("--gpus", type=Parsed(quantities.number), help="Like --cpus.")
+@click.option("--memory", type=Parsed(quantities.size), help="Like --cpus, such as 2Gi.")
+@click.option("--priority", type=int, help="Higher starts first. Default: 0.")
+@click.option(
+    "--time-limit",
+    "time_limit_s",
+    type=Parsed(quantities.seconds),
+    help="Stop it after running this long, such as 600 or 2h.",
+)
+@click.option(
+    "--grace-period",
+    "grace_period_s",
+    type=Parsed(quantities.seconds),
+    help="From SIGTERM to SIGKILL, at the limit or on preemption.",
+)
+@click.option("--max-retries", type=int, help="How often to queue it again if a node or the head dies under it.")
+@click.option("--hold", is_flag=True, help="Keep it in the queue until `rayplex job release`.")
 @click.option("--submission-id", "--job-id", "submission_id", help="Default: a new one.")
 @click.option("--working-dir", help="A folder to upload and run in, or the URI of a zip file.")
 @click.option(
@@ -68,6 +88,8 @@ def submit(
         environment["working_dir"] = working_dir
     submitted = client.submit_job(shlex.join(entrypoint), runtime_env=environment, **job_fields)
     click.echo(f"Job '{submitted.submission_id}' submitted successfully to {submitted.virtual_cluster_id}")
+    if submitted.queued:
+        click.echo(submitted.message, err=True)
     if not no_wait:
         _echo_log(client, submitted.submission_id, follow=True)
         ended = client.get_job(submitted.submission_id)
@@ -82,14 +104,16 @@ def submit(
 @job.command("list")
 @format_option
 @click.option("--virtual-cluster-id", help="Only the jobs that were sent to this virtual cluster.")
+@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Queued jobs are PENDING.")
+@click.option("--before", help="Only the jobs that were submitted before this one.")
 @click.option("--limit", type=click.IntRange(0, 99_999), default=100, show_default=True, help="The most jobs to show.")
 @with_client
-def list_(client: Client, output_format: str, virtual_cluster_id: str | None, limit: int) -> None:
+def list_(client: Client, output_format: str, limit: int, **filters: Any) -> None:
     """List jobs, the newest first."""
-    found = client.list_jobs(virtual_cluster_id=virtual_cluster_id, limit=limit + 1)
+    found = client.list_jobs(**filters, limit=limit + 1)
     _echo_jobs(found[:limit], output_format)
     if len(found) > limit:
-        click.echo(f"Only the newest {limit} are shown; raise --limit.", err=True)
+        click.echo(f"Only the newest {limit} are shown; raise --limit, or page with --before.", err=True)
 
 
 @job.command()
@@ -104,6 +128,71 @@ def status(client: Client, job_id: str, output_format: str) -> None:
         click.echo(f"Virtual cluster: {found.virtual_cluster_id}\nStatus message: {found.message}")
     else:
         _echo_jobs([found], output_format)
+
+
+@job.command()
+@click.argument("job_id")
+@format_option
+@with_client
+def why(client: Client, job_id: str, output_format: str) -> None:
+    """Show why a job waits: its place, what it lacks, who holds that, and when it should start."""
+    found = client.explain_job(job_id)
+    if output_format in ("json", "yaml"):
+        echo_data([asdict(found)], output_format)
+        return
+    click.echo(found.summary)
+    if found.place:
+        estimate = local_time(found.estimated_start_ms)
+        start = (
+            f"by {estimate}, if every job runs to its time limit" if estimate else "unknown; time limits do not tell"
+        )
+        click.echo(f"Place: {found.place} of {found.queue_length}\nEstimated start: {start}")
+    if found.lacks:
+        click.echo(f"Lacks: {wording.amounts(found.lacks)}")
+    holders = [
+        {
+            "held_by": f"{each.kind.replace('_', ' ')} {each.id}",
+            "holds": wording.amounts(each.holds),
+            "until": local_time(each.until_ms),
+        }
+        for each in found.held_by
+    ]
+    if holders:
+        click.echo(f"\n{table(holders)}")
+
+
+@job.command()
+@click.argument("job_id")
+@with_client
+def hold(client: Client, job_id: str) -> None:
+    """Keep a queued job from starting."""
+    click.echo(f"Job '{client.change_job(job_id, held=True).submission_id}' is held")
+
+
+@job.command()
+@click.argument("job_id")
+@with_client
+def release(client: Client, job_id: str) -> None:
+    """Let a held job start."""
+    click.echo(f"Job '{client.change_job(job_id, held=False).submission_id}' is released")
+
+
+@job.command(context_settings={"ignore_unknown_options": True})
+@click.argument("job_id")
+@click.argument("value", type=int)
+@with_client
+def priority(client: Client, job_id: str, value: int) -> None:
+    """Give an unfinished job another priority. Higher starts first."""
+    click.echo(f"Job '{client.change_job(job_id, priority=value).submission_id}' has priority {value}")
+
+
+@job.command()
+@click.argument("job_id")
+@event_options
+@with_client
+def events(client: Client, job_id: str, limit: int, output_format: str) -> None:
+    """Show what has happened to a job."""
+    echo_events(client.list_job_events(job_id, limit=limit), output_format, ("message",))
 
 
 @job.command()
@@ -129,7 +218,7 @@ def stop(client: Client, job_id: str, no_wait: bool) -> None:
 @click.argument("job_id")
 @with_client
 def delete(client: Client, job_id: str) -> None:
-    """Delete a finished job and its log."""
+    """Delete a finished or queued job, and its log."""
     client.delete_job(job_id)
     click.echo(f"Job '{job_id}' deleted successfully")
 
@@ -192,13 +281,16 @@ def _echo_jobs(jobs: Sequence[Job], output_format: str) -> None:
     if output_format in ("json", "yaml"):
         echo_data([asdict(each) for each in jobs], output_format)
         return
+    any_queued = any(each.queued for each in jobs)
     rows = [
         {
             "submission_id": each.submission_id,
             "status": each.status,
             "virtual_cluster_id": each.virtual_cluster_id,
-            "submitted": datetime.fromtimestamp(each.start_time // 1000),
+            "priority": each.priority,
+            "submitted": local_time(each.start_time),
             "entrypoint": each.entrypoint if len(each.entrypoint) <= 60 else f"{each.entrypoint[:57]}...",
+            **({"reason": each.message if each.queued else None} if any_queued else {}),
         }
         for each in jobs
     ]

@@ -1,6 +1,7 @@
 """`rayplex up`, `down`, `status` and `env`: the commands that act on this machine's home."""
 
 import contextlib
+import re
 import shlex
 import time
 from dataclasses import asdict
@@ -12,10 +13,14 @@ from rayplex.cli.base import Command, JsonObject, cluster_options
 from rayplex.cli.output import echo_data, format_option, table
 from rayplex.client import Client, Cluster, InvalidError, NotFoundError, RayplexError, UnavailableError, WorkerGroup
 from rayplex.client.address import home_address
+from rayplex.core import wording
 from rayplex.core.clusters import check_groups
 from rayplex.home import Home
 
-DEFAULT_NODES = {"a": 2, "b": 2}
+Nodes = dict[str, tuple[int, int | None]]
+"""For each type, its count and any maximum."""
+
+DEFAULT_NODES: Nodes = {"a": (2, None), "b": (2, None)}
 DEFAULT_NODE_CPUS = 2
 _RESOURCES_EXAMPLE = '{"b": {"GPU": 1, "disk": 4}}'
 
@@ -27,39 +32,44 @@ def _home_client(home: Home, workspace: str | None = None, cluster: str | None =
     return Client(home_address(home).server, home.token.read_text().strip(), workspace=workspace, cluster=cluster)
 
 
-def _parse_nodes(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, int] | None:
+def _parse_nodes(_context: click.Context, _option: click.Parameter, text: str | None) -> Nodes | None:
     if text is None:
         return None
-    nodes: dict[str, int] = {}
+    nodes: Nodes = {}
     for part in filter(str.strip, text.split(",")):
-        name, _, count = map(str.strip, part.rpartition("="))
-        if not (name and count.isdecimal() and len(count) < 10):
-            raise click.BadParameter(f"{part.strip()!r} is not TYPE=COUNT with a whole count of 0 or more, like a=2.")
-        if name in nodes:
-            raise click.BadParameter(f"the node type {name} is named twice.")
-        nodes[name] = int(count)
+        if not (found := re.fullmatch(r"(.+?)\s*=\s*(\d{1,9})(?:\s*:\s*(\d{1,9}))?", part.strip())):
+            raise click.BadParameter(
+                f"{part.strip()!r} is not TYPE=COUNT with a whole count of 0 or more, like a=2, or TYPE=MIN:MAX."
+            )
+        if found[1] in nodes:
+            raise click.BadParameter(f"the node type {found[1]} is named twice.")
+        nodes[found[1]] = int(found[2]), int(found[3]) if found[3] else None
     if not nodes:
         raise click.BadParameter("name at least one node type, like a=2.")
     return nodes
 
 
 def _shape(
-    nodes: dict[str, int] | None, node_cpus: int | None, resources: dict[str, Any] | None, stored: list[WorkerGroup]
+    nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | None, stored: list[WorkerGroup]
 ) -> list[WorkerGroup]:
     """What is not given stays as it was."""
     cpus = node_cpus or (stored[0].cpus if stored else DEFAULT_NODE_CPUS)
-    counts = nodes or {group.name: group.count for group in stored} or DEFAULT_NODES
+    counts = nodes or {group.name: (group.count, group.max_count) for group in stored} or DEFAULT_NODES
     for name, amounts in (resources or {}).items():
         if name not in counts:
             raise InvalidError(f"--node-resources names {name}, which is not one of the node types.")
         if not isinstance(amounts, dict) or not all(type(amount) in (int, float) for amount in amounts.values()):
             raise InvalidError(f"--node-resources must give {name} an object of amounts, like {_RESOURCES_EXAMPLE}.")
     extras = {group.name: group.resources for group in stored} if resources is None else resources
-    return [WorkerGroup(name, count, cpus, extras.get(name, {})) for name, count in counts.items()]
+    return [WorkerGroup(name, count, cpus, extras.get(name, {}), most) for name, (count, most) in counts.items()]
 
 
 @click.command(cls=Command)
-@click.option("--nodes", callback=_parse_nodes, help="Worker nodes by type. Default: as last time, or a=2,b=2.")
+@click.option(
+    "--nodes",
+    callback=_parse_nodes,
+    help="Workers by type; a=0:4 grows from 0 to 4 with demand. Default: as last time, or a=2,b=2.",
+)
 @click.option("--node-cpus", type=click.IntRange(1), help="CPUs of each worker. Default: as last time, or 2.")
 @click.option(
     "--node-resources",
@@ -68,7 +78,7 @@ def _shape(
     help=f"GPUs and custom resources of each worker, by type, such as '{_RESOURCES_EXAMPLE}'.",
 )
 @port_option
-def up(nodes: dict[str, int] | None, node_cpus: int | None, resources: dict[str, Any] | None, port: int | None) -> None:
+def up(nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | None, port: int | None) -> None:
     """Start the server and a local Ray cluster in the background.
 
     Run again, it revives what has died, adopts what has not, and adds any further nodes.
@@ -93,11 +103,16 @@ def up(nodes: dict[str, int] | None, node_cpus: int | None, resources: dict[str,
         raise daemon.why_server_ended(home) from None
     if cluster.status != "READY":
         raise UnavailableError(f"The cluster is {cluster.status}. {cluster.message or ''}")
-    types = ", ".join(f"{group.count} of type {group.name}" for group in cluster.worker_groups)
+    types = ", ".join(
+        f"{group.count}{f' to {group.most}' if group.most > group.count else ''} of type {group.name}"
+        for group in cluster.worker_groups
+    )
     click.echo(f"READY in {time.monotonic() - began:.1f} s at {client.address.server}, with workers: {types}.")
     for each in client.list_virtual_clusters(detail=True, limit=10_000)[1:]:
-        if dead := sum(node.is_dead for node in (each.undivided_nodes or {}).values()):
-            click.echo(f"The virtual cluster {each.virtual_cluster_id} is short of {dead} of its nodes.", err=True)
+        if each.shortfall:
+            click.echo(
+                f"The virtual cluster {each.virtual_cluster_id} is short of {wording.nodes(each.shortfall)}.", err=True
+            )
     click.echo('To point `ray` commands at it: eval "$(rayplex env)"')
 
 
@@ -114,7 +129,7 @@ def _show_progress(client: Client, cluster: Cluster) -> Cluster:
 
 @click.command(cls=Command)
 def down() -> None:
-    """Stop the server, the cluster and its jobs. Virtual clusters, job records and logs are kept."""
+    """Stop the server, the cluster and its running jobs. Virtual clusters, the queue, job records and logs are kept."""
     from rayplex import daemon
 
     home = Home.current()

@@ -1,21 +1,30 @@
 """The `rayplex` command."""
 
+from importlib import import_module
+
 import click
 
 from rayplex import __version__
-from rayplex.cli import cluster, foreground, job, local, vcluster
 from rayplex.cli.base import Group
 
+_MODULES = {
+    **dict.fromkeys(("up", "down", "status", "env"), "local"),
+    **{name: name for name in ("vcluster", "job", "node", "usage", "cluster")},
+    **dict.fromkeys(("server", "agent"), "foreground"),
+}
 
-@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _Commands(Group):
+    """Loads only the command that is run."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(import_module(f"rayplex.cli.{_MODULES[cmd_name]}"), cmd_name) if cmd_name in _MODULES else None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="rayplex")
 def cli() -> None:
     """Share one Ray cluster between many teams. Start with `rayplex up`."""
-
-
-for command in (
-    *(local.up, local.down, local.status, local.env),
-    *(vcluster.vcluster, job.job, cluster.cluster),
-    *(foreground.server, foreground.agent, foreground.node),
-):
-    cli.add_command(command)

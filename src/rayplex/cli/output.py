@@ -1,21 +1,40 @@
 """Tables, JSON and YAML."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import zip_longest
 from typing import Any
 
 import click
 
+from rayplex.cli.base import Decorator
+
 Row = Mapping[str, Any]
 
-format_option = click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["default", "table", "json", "yaml"], case_sensitive=False),
-    default="default",
-    help="How to print the result.",
-)
+
+def format_option_with(*more: str) -> Decorator:
+    formats = click.Choice(["default", "table", "json", "yaml", *more], case_sensitive=False)
+    return click.option("--format", "output_format", type=formats, default="default", help="How to print the result.")
+
+
+format_option = format_option_with()
+
+
+def local_time(at_ms: int | None) -> str | None:
+    return None if at_ms is None else str(datetime.fromtimestamp(at_ms // 1000))
+
+
+def echo_csv(rows: Sequence[Row], columns: Sequence[str]) -> None:
+    import csv
+
+    def as_text(value: object) -> object:
+        """A spreadsheet would run it as a formula."""
+        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerows([columns, *([as_text(row[name]) for name in columns] for row in rows)])
 
 
 def echo_data(data: object, output_format: str) -> None:

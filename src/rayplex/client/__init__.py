@@ -4,13 +4,19 @@ from rayplex.client.client import Client
 from rayplex.client.models import (
     Audit,
     Cluster,
+    Difference,
+    Event,
     Finding,
+    Holder,
     Job,
     Leftover,
+    Node,
     NodeInstance,
     ServerStatus,
     SurveyedNode,
+    UsageRow,
     VirtualCluster,
+    Why,
 )
 from rayplex.core.clusters import WorkerGroup
 from rayplex.core.errors import (
@@ -28,10 +34,14 @@ __all__ = [
     "Client",
     "Cluster",
     "ConflictError",
+    "Difference",
+    "Event",
     "Finding",
+    "Holder",
     "InvalidError",
     "Job",
     "Leftover",
+    "Node",
     "NodeInstance",
     "NotFoundError",
     "RayplexError",
@@ -40,6 +50,8 @@ __all__ = [
     "TooLargeError",
     "UnauthorizedError",
     "UnavailableError",
+    "UsageRow",
     "VirtualCluster",
+    "Why",
     "WorkerGroup",
 ]

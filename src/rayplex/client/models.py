@@ -16,6 +16,12 @@ def _build(model: type[_M], data: Mapping[str, Any], **converted: object) -> _M:
     return model(**{**{field.name: data.get(field.name) for field in fields(model)}, **converted})
 
 
+class _Flat:
+    @classmethod
+    def parse(cls: type[_M], data: Mapping[str, Any]) -> _M:
+        return _build(cls, data)
+
+
 @dataclass(frozen=True)
 class Cluster:
     workspace: str
@@ -28,6 +34,7 @@ class Cluster:
     desired_workers: int
     ray_version: str | None
     worker_groups: list[WorkerGroup]
+    prices: dict[str, float]
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Cluster":
@@ -55,7 +62,7 @@ class NodeInstance:
 
 @dataclass(frozen=True)
 class VirtualCluster:
-    """The last four fields are None in a list that was asked for without `detail`."""
+    """The fields from `visible_node_instances` on are None in a list that was asked for without `detail`."""
 
     virtual_cluster_id: str
     divisible: bool
@@ -68,6 +75,16 @@ class VirtualCluster:
     revision: int | None
     serve_address: str | None
     """Where its Serve applications answer, once it has any."""
+    policy: dict[str, Any] | None
+    """The settings that differ from their defaults."""
+    shortfall: dict[str, int] | None
+    """What it lacks of its minimum."""
+    draining: dict[str, int] | None
+    """Its nodes that are on their way out."""
+
+    @property
+    def settled(self) -> bool:
+        return not (self.shortfall or self.draining)
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "VirtualCluster":
@@ -80,17 +97,28 @@ class VirtualCluster:
 
 
 @dataclass(frozen=True)
-class Job:
+class Job(_Flat):
     submission_id: str
     status: Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
     virtual_cluster_id: str
     """Where it runs: its job cluster, if it has one."""
     entrypoint: str
     message: str | None
+    user: str
     replica_sets: dict[str, int] | None
+    claim: dict[str, float]
+    """The CPU, GPU and memory that it counts on, if it shares nodes."""
+    priority: int
+    time_limit_s: float | None
+    queued: bool
+    held: bool
+    attempts: int
+    requeued_because: str | None
     metadata: dict[str, str]
     start_time: int
-    """When it was submitted, in milliseconds since 1970, like `end_time`."""
+    """When it was submitted, in milliseconds since 1970, like all times here."""
+    admitted_time: int | None
+    """When its latest attempt left the queue."""
     end_time: int | None
     job_id: str | None
     """Ray's id for the driver, once the entrypoint has called `ray.init()`."""
@@ -101,13 +129,9 @@ class Job:
     def finished(self) -> bool:
         return self.end_time is not None
 
-    @classmethod
-    def parse(cls, data: Mapping[str, Any]) -> "Job":
-        return _build(cls, data)
-
 
 @dataclass(frozen=True)
-class Leftover:
+class Leftover(_Flat):
     """A detached actor, placement group or nested job of a finished job."""
 
     submission_id: str
@@ -118,10 +142,6 @@ class Leftover:
     class_name: str
     state: str
     id: str
-
-    @classmethod
-    def parse(cls, data: Mapping[str, Any]) -> "Leftover":
-        return _build(cls, data)
 
 
 @dataclass(frozen=True)
@@ -151,7 +171,7 @@ class Audit:
 
 
 @dataclass(frozen=True)
-class SurveyedNode:
+class SurveyedNode(_Flat):
     node_id: str
     hostname: str
     address: str
@@ -161,6 +181,71 @@ class SurveyedNode:
     has_package: bool | None
     """None if the node did not answer."""
 
+
+@dataclass(frozen=True)
+class Holder:
+    kind: Literal["job", "virtual_cluster", "leftovers"]
+    id: str
+    holds: dict[str, float]
+    until_ms: int | None
+
+
+@dataclass(frozen=True)
+class Why:
+    summary: str
+    place: int | None
+    queue_length: int | None
+    lacks: dict[str, float]
+    """Nodes by type, or resources for a job that shares nodes."""
+    held_by: list[Holder]
+    estimated_start_ms: int | None
+
     @classmethod
-    def parse(cls, data: Mapping[str, Any]) -> "SurveyedNode":
-        return _build(cls, data)
+    def parse(cls, data: Mapping[str, Any]) -> "Why":
+        return _build(cls, data, held_by=[_build(Holder, each) for each in data["held_by"]])
+
+
+@dataclass(frozen=True)
+class Event(_Flat):
+    at_ms: int
+    virtual_cluster_id: str
+    submission_id: str | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Node(_Flat):
+    node_id: str
+    machine: str
+    type: str
+    holder: str
+    state: Literal["idle", "busy", "reserved", "draining", "cordoned", "stopping", "dead"]
+    reason: str
+    deadline_ms: int | None
+
+
+@dataclass(frozen=True)
+class Difference(_Flat):
+    action: Literal["create", "update", "remove"]
+    virtual_cluster_id: str
+    before: dict[str, Any]
+    after: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class UsageRow(_Flat):
+    """A field that the report is not by is None."""
+
+    period_start_ms: int | None
+    virtual_cluster_id: str | None
+    user: str | None
+    node_type: str | None
+    node_hours_held: float
+    node_hours_used: float
+    cpu_hours_held: float
+    cpu_hours_used: float
+    gpu_hours_held: float
+    gpu_hours_used: float
+    jobs_started: int
+    mean_wait_s: float | None
+    cost: float | None

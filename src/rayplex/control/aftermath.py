@@ -20,7 +20,7 @@ class Aftermath:
 
     async def leftovers(self) -> list[Leftover]:
         detached = await (await self._connection.require()).agent.detached()
-        unfinished = {job.attempt.ray_submission_id for job in self._jobs.unfinished()}
+        unfinished = {job.attempt.ray_submission_id for job in self._jobs.running() if job.attempt}
         return [each for each in detached if each.ray_submission_id not in unfinished]
 
     async def reap(self, submission_id: str) -> list[Leftover]:
@@ -40,6 +40,8 @@ class Aftermath:
             cluster_id, record = None, await connected.agent.record(job_id)
         else:
             cluster_id = job.virtual_cluster_id
+            if job.attempt is None:
+                return audit(cluster_id, RayRecord([], [], ["The job has not left the queue."]), ())
             try:
                 record = await connected.agent.record(job.attempt.ray_submission_id)
             except NotFoundError:

@@ -4,26 +4,29 @@ import asyncio
 import base64
 import json
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import aiohttp
+from pydantic import TypeAdapter
 
 from rayplex.core.audit import Placement, RayRecord
 from rayplex.core.clusters import AgentAddress
+from rayplex.core.demand import Capacity, Demand
 from rayplex.core.errors import InvalidError, UnavailableError, error_for_status
 from rayplex.core.jobs import Attempt, JobStatus, Progress
 from rayplex.core.leftovers import Leftover
-from rayplex.core.resources import NodeReport
+from rayplex.core.resources import DrainOrder, NodeReport
 from rayplex.signals import Signal
 
 SILENCE_LIMIT_S = 60
 """Streams carry a heartbeat every few seconds, so an agent that is silent this long has gone."""
 RECONNECT_GRACE_S = 5
+_REPORTS, _DEMAND = TypeAdapter(list[NodeReport]), TypeAdapter(dict[int, Demand])
 
 
 @dataclass(frozen=True)
@@ -61,10 +64,14 @@ class AgentLink:
             response.content.set_exception(aiohttp.ClientConnectionError("the link was closed"))
         await self._http.close()
 
-    async def nodes(self) -> AsyncIterator[tuple[RayIdentity, list[NodeReport]]]:
-        """Every worker node at first, and then those that change."""
+    async def nodes(self) -> AsyncIterator[tuple[RayIdentity, list[NodeReport], dict[int, Demand]]]:
+        """Every worker node and the demand for every tag at first, and then those that change."""
         async for line in self._lines("/nodes"):
-            yield RayIdentity(**line["ray"]), [NodeReport(**node) for node in line["nodes"]]
+            yield (
+                RayIdentity(**line["ray"]),
+                _REPORTS.validate_python(line["nodes"]),
+                _DEMAND.validate_python(line["demand"]),
+            )
 
     async def release(
         self, wanted: list[dict[str, Any]], retiring: dict[str, Any] | None
@@ -72,8 +79,10 @@ class AgentLink:
         reply = await self._call("POST", "/tags/release", json={"wanted": wanted, "retiring": retiring})
         return reply["idle"], reply["work_waiting"]
 
-    async def assign(self, tags: Mapping[str, int]) -> list[str]:
-        assigned: list[str] = await self._call("POST", "/tags/assign", json=tags)
+    async def assign(self, targets: Mapping[str, int | DrainOrder]) -> list[str]:
+        """Returns the nodes that now have their tag, or have begun to drain."""
+        body = {node_id: each if isinstance(each, int) else vars(each) for node_id, each in targets.items()}
+        assigned: list[str] = await self._call("POST", "/tags/assign", json=body)
         return assigned
 
     async def deliver_package(self, name: str, content: Path) -> None:
@@ -85,9 +94,9 @@ class AgentLink:
         body = {"session": attempt.ray_session, "tenant": vars(tenant), "request": request}
         await self._call("PUT", _job_path(attempt), json=body)
 
-    async def stop(self, attempt: Attempt) -> bool:
+    async def stop(self, attempt: Attempt, grace_s: float | None) -> bool:
         """Whether Ray has the attempt at all."""
-        return bool(await self._call("POST", f"{_job_path(attempt)}/stop"))
+        return bool(await self._call("POST", f"{_job_path(attempt)}/stop", json={"grace_s": grace_s}))
 
     async def record(self, job_id: str) -> RayRecord:
         reply = await self._call("GET", f"/jobs/{quote(job_id, safe='')}/record")
@@ -109,8 +118,12 @@ class AgentLink:
     async def clear_tags(self) -> None:
         await self._call("POST", "/tags/clear")
 
-    async def follow(self, attempt: Attempt, tenant: Tenant, offset: int) -> AsyncIterator[Progress | bytes]:
-        async for line in self._lines(f"{_job_path(attempt)}?{urlencode({**vars(tenant), 'offset': offset})}"):
+    async def follow(
+        self, attempt: Attempt, tenant: Tenant, offset: int, may_get: Sequence[tuple[Capacity, int]]
+    ) -> AsyncIterator[Progress | bytes]:
+        """`may_get` has the nodes that the tenant can grow to have."""
+        body = {"tenant": vars(tenant), "offset": offset, "may_get": may_get}
+        async for line in self._lines(f"{_job_path(attempt)}/follow", body):
             if "log" in line:
                 yield base64.b64decode(line["log"])
             else:
@@ -120,14 +133,16 @@ class AgentLink:
         async with self._request(method, path, **options) as response:
             return await response.json()
 
-    async def _lines(self, path: str) -> AsyncIterator[Any]:
-        async with self._request("GET", path) as response:
+    async def _lines(self, path: str, body: object = None) -> AsyncIterator[Any]:
+        async with self._request("GET" if body is None else "POST", path, json=body) as response:
             # aiohttp's own line reader refuses lines as long as ours can be.
-            unfinished = b""
+            unfinished = bytearray()
             async for data in response.content.iter_any():
-                *lines, unfinished = (unfinished + data).split(b"\n")
-                for line in lines:
-                    yield json.loads(line)
+                unfinished += data
+                if b"\n" in data:
+                    *lines, unfinished = unfinished.split(b"\n")
+                    for line in lines:
+                        yield json.loads(line)
 
     @asynccontextmanager
     async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:

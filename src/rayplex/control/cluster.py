@@ -3,22 +3,29 @@
 import asyncio
 import contextlib
 import logging
+import time
+from collections import Counter
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from rayplex.backends.contract import Backend
+from rayplex.control.accounting import Accounting
 from rayplex.control.aftermath import Aftermath
 from rayplex.control.agent_link import AgentLink, Connected, Connection
+from rayplex.control.desk import Desk
+from rayplex.control.fleet import Fleet
 from rayplex.control.jobs import Jobs
 from rayplex.control.partition import Partition
 from rayplex.control.supervision import Stores
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterStatus, WorkerGroup, check_groups
 from rayplex.core.errors import ConflictError, RayplexError, UnavailableError
 from rayplex.core.names import PRIMARY, invalid
-from rayplex.core.tree import Kind, Tree
+from rayplex.core.policy import check_range
+from rayplex.core.tree import Kind
 from rayplex.signals import Signal
 from rayplex.store import clusters
+from rayplex.store.schedules import Stored
 
 REDIAL_S, ATTACHED_REDIAL_S = 0.1, 1.0
 SAFETY_NET_S = 30
@@ -36,12 +43,15 @@ class Health:
 
 
 class ManagedCluster:
-    def __init__(self, record: Cluster, tree: Tree, backend: Backend, stores: Stores, epoch: int) -> None:
+    def __init__(self, record: Cluster, stored: Stored, backend: Backend, stores: Stores, epoch: int) -> None:
         self.record = record
         self.connection = Connection()
-        self.partition = Partition(record, tree, stores.database, self.connection)
-        self.jobs = Jobs(record, stores, self.connection, self.partition)
+        self.desk = Desk(record.uid, stored, stores.database)
+        self.partition = Partition(record, self.desk, self.connection)
+        self.jobs = Jobs(record, stores, self.connection, self.desk, self.partition)
         self.aftermath = Aftermath(record.uid, stores.database, self.connection, self.jobs)
+        self.accounting = Accounting(record.uid, stores.database, self.desk, lambda: self.record.prices)
+        self._fleet = Fleet(backend, self.desk, lambda: self.record if self._is_up() else None)
         self._backend = backend
         self._database = stores.database
         self._epoch = epoch
@@ -52,13 +62,17 @@ class ManagedCluster:
         self._wake = Signal()
         self._tasks: set[asyncio.Task[None]] = set()
 
-    async def open(self) -> None:
-        await self.jobs.adopt()
-        self._spawn(_forever(self._stay_connected))
-        self._spawn(_forever(self.partition.reconcile))
+    def open(self) -> None:
+        self._tell_shape()
+        self.jobs.adopt()
+        loops = (self.desk.run, self._stay_connected, self.partition.tagging.run, self.partition.releases.run)
+        for loop in (*loops, *(() if self.record.attached else [self._fleet.run])):
+            self._spawn(_forever(loop))
 
     async def close(self) -> None:
         """Let go of the cluster, which keeps running."""
+        with contextlib.suppress(UnavailableError):
+            await self.desk.store_usage()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -76,7 +90,7 @@ class ManagedCluster:
             status = ClusterStatus.UNHEALTHY
             message = self._start_failure or self.connection.problem or "The agent is not answering."
         elif ready < desired and not self.record.attached:
-            message = f"{desired - ready} down; `rayplex up` revives them."
+            message = self._fleet.problem or f"Starting {desired - ready} more."
         return Health(status, message, ready, desired)
 
     async def start(self, groups: Sequence[WorkerGroup]) -> None:
@@ -89,6 +103,7 @@ class ManagedCluster:
             running = not self.record.suspended and await self._backend.reach_agent(self.record) is not None
             check_groups(groups, self.record.worker_groups if running else ())
             await self._save(replace(self.record, worker_groups=tuple(groups), suspended=False))
+            self._tell_shape()
             self._starts += 1
             self._spawn(self._start())
 
@@ -103,14 +118,12 @@ class ManagedCluster:
         """Take our tags off and let go. Its virtual clusters and job records are kept for when it is attached again."""
 
         async def let_go() -> None:
-            if jobs := self.jobs.unfinished():
-                raise ConflictError(
-                    f"Stop its unfinished jobs first: {', '.join(job.submission_id for job in jobs[:5])}."
-                )
+            if jobs := self.jobs.running():
+                raise ConflictError(f"Stop its running jobs first: {', '.join(job.submission_id for job in jobs[:5])}.")
             agent = (await self.connection.require()).agent
             await agent.clear_tags()
             await self._save(replace(self.record, suspended=True))
-            self.connection.set(None, self._why_no_link())
+            self._disconnect(self._why_no_link())
             await agent.close()
 
         if not self.record.attached:
@@ -127,10 +140,22 @@ class ManagedCluster:
             # A server that has only just started must first learn how its jobs have fared.
             with contextlib.suppress(UnavailableError):
                 await self.connection.require()
+            # Queued jobs stay queued.
+            self.desk.now().board.ray_session = None
             await self.jobs.interrupt_all()
             await self._save(replace(self.record, suspended=True))
             await self._backend.stop(self.record)
             await self._note_ray_ended()
+
+    async def set_prices(self, changes: Mapping[str, float | None]) -> None:
+        """None removes a price."""
+        for node_type, price in changes.items():
+            if node_type not in {*self.desk.board.capacity.known_types(), *self.record.prices}:
+                raise invalid(f"there is no node type {node_type}.")
+            check_range(f"the price of {node_type}", price or 0, 0, 10**9)
+        async with self._lifecycle:
+            prices = {name: price for name, price in {**self.record.prices, **changes}.items() if price is not None}
+            await self._save(replace(self.record, prices=prices))
 
     async def call_serve(self, scope: str | None, method: str, query: Mapping[str, str], config: object) -> Any:
         """One call of Serve's REST API, on the instance of the virtual cluster `scope`, or else the primary's."""
@@ -156,35 +181,48 @@ class ManagedCluster:
             self._start_failure = str(error)
         finally:
             self._starts -= 1
+            self.desk.now()
 
     async def _start_processes(self) -> None:
-        partition = self.partition
-
-        def deaths_are_known() -> bool:
-            alive = {node.id for node in partition.tree.nodes.values() if node.alive}
-            return alive <= (self._backend.running_workers(self.record) or set())
-
-        # A new node takes a dead one's place in its virtual cluster only if the death is known by then.
-        await partition.changed.until(deaths_are_known, timeout=15)
+        self._fleet.note_deaths(self.record)
         self._wake.notify()
         await self._backend.start(self.record)
         await self._until_ready()
 
     async def _until_ready(self) -> None:
         def ready() -> bool:
-            return self.connection.now is not None and len(self._ready_workers()) >= self._desired_workers()
+            if self.connection.now is None:
+                return False
+            found = Counter(self.partition.tree.nodes[each].type for each in self._ready_workers())
+            if self.record.attached:
+                return found.total() >= self._desired_workers()
+            return all(found[group.name] >= group.count for group in self.record.worker_groups)
 
-        if not await self.partition.changed.until(ready, NODES_TIMEOUT_S):
-            raise UnavailableError(f"Not all workers joined the cluster within {NODES_TIMEOUT_S} s.")
+        deadline = time.monotonic() + NODES_TIMEOUT_S
+        while not ready():
+            if time.monotonic() > deadline:
+                raise UnavailableError(f"Not all workers joined the cluster within {NODES_TIMEOUT_S} s.")
+            await self.partition.tagging.changed.wait(REDIAL_S)
+
+    def _is_up(self) -> bool:
+        return bool(self.desk.board.ray_session and not self.record.suspended and not self._starts)
+
+    def _tell_shape(self) -> None:
+        scheduler = self.desk.now()
+        if not self.record.attached:
+            scheduler.board.capacity.set_groups(self.record.worker_groups, self._backend.worker_memory(self.record))
+            for report in scheduler.board.reports.values():
+                scheduler.board.capacity.learn(report)
+        scheduler.board.reshaped()
 
     def _ready_workers(self) -> set[str]:
-        running = self._backend.running_workers(self.record)
-        return self.partition.ready_nodes() if running is None else self.partition.ready_nodes() & running
+        tagging, ended = self.partition.tagging, self._backend.ended_workers(self.record)
+        return {each for each in self.desk.board.reports if each not in ended and tagging.is_right(each)}
 
     def _desired_workers(self) -> int:
         if self.record.attached:
-            return sum(node.alive for node in self.partition.tree.nodes.values())
-        return self.record.desired_workers
+            return self.partition.tree.alive.total()
+        return 0 if self.record.suspended else sum(self.desk.scheduler.desired_workers().values())
 
     async def _stay_connected(self) -> None:
         while True:
@@ -200,19 +238,27 @@ class ManagedCluster:
                 if not self.record.suspended:
                     logger.warning("Cluster %s: %s", self.record.name, error)
             finally:
-                self.connection.set(None, self._why_no_link() if self.record.suspended else None)
+                self._disconnect(self._why_no_link() if self.record.suspended else None)
                 await link.close()
             await self._wake.wait(ATTACHED_REDIAL_S if self.record.attached else REDIAL_S)
 
     async def _listen(self, link: AgentLink) -> None:
         first = True
-        async for ray, reports in link.nodes():
-            if first or reports:
-                await self.partition.observe(reports, complete=first)
+        async for ray, reports, demand in link.nodes():
+            if first or reports or demand:
+                known = set(self.partition.tree.nodes) if first else set()
+                scheduler = self.desk.now()
+                scheduler.observe(reports, complete=first)
+                scheduler.observe_demand(demand, complete=first)
             if first:
+                self.desk.account_for_downtime(known)
+                self.desk.board.ray_session = ray.session
                 self.connection.set(Connected(link, ray))
-                self.partition.wake()
             first = False
+
+    def _disconnect(self, problem: str | None) -> None:
+        self.desk.now().board.ray_session = None
+        self.connection.set(None, problem)
 
     def _why_no_link(self) -> str:
         if self.record.attached:
@@ -221,9 +267,11 @@ class ManagedCluster:
         return f"The cluster {self.record.name} {why}. `rayplex up` returns when it is ready."
 
     async def _note_ray_ended(self) -> None:
-        self.connection.set(None, self._why_no_link())
-        await self.partition.observe([], complete=True)
-        await self.jobs.fail_all()
+        self._disconnect(self._why_no_link())
+        await self.desk.stored()
+        self.jobs.fail_running()
+        self.desk.now().observe([], complete=True)
+        await self.desk.stored()
 
     async def _save(self, record: Cluster) -> None:
         await self._database.run(clusters.save, record)

@@ -1,191 +1,197 @@
-"""Keeps one cluster's tree, its stored copy and the tags on its raylets in step.
-
-A node changes hands in three steps: its old tag comes off if it is idle, the change is stored, and its new tag goes on.
-The stored tree is the truth. After a crash between any two steps the node merely lacks its holder's tag, and the
-reconcile loop puts that on.
-"""
+"""What admins do with one cluster's virtual clusters and nodes."""
 
 import asyncio
 import contextlib
-import time
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TypeVar
-
-from sqlalchemy import Connection as Transaction
+from typing import Any, TypeVar
 
 from rayplex.control.agent_link import Connection, Tenant
 from rayplex.control.clock import now_ms, now_ns
-from rayplex.core import arrivals, inventory, plans
+from rayplex.control.desk import Desk
+from rayplex.control.releases import Releases
+from rayplex.control.tagging import Tagging
+from rayplex.core import inventory, plans, tree_file
 from rayplex.core.clusters import Cluster
-from rayplex.core.errors import BusyError, UnavailableError
-from rayplex.core.plans import Activity, Plan, ReplicaSets
-from rayplex.core.resources import NodeReport
-from rayplex.core.tree import Change, Kind, Tree, VirtualCluster
-from rayplex.signals import Signal
-from rayplex.store import trees
-from rayplex.store.database import Database
+from rayplex.core.errors import BusyError
+from rayplex.core.names import PRIMARY
+from rayplex.core.policy import ReplicaSets
+from rayplex.core.scheduling import declaring, resizing
+from rayplex.core.scheduling.node_states import NodeState, node_state
+from rayplex.core.scheduling.resizing import Draining
+from rayplex.core.tree import VirtualCluster
 
-RETRY_S = 2.0
-WIND_DOWN_S = 2.0
-"""How long a finished job's processes may take to leave their nodes."""
+Settings = Mapping[str, Any]
 
 _T = TypeVar("_T")
 
 
 class Partition:
-    def __init__(self, cluster: Cluster, tree: Tree, database: Database, connection: Connection) -> None:
-        self.tree = tree
-        self.reports: dict[str, NodeReport] = {}
-        self.changed = Signal()
-        self._cluster_uid = cluster.uid
+    def __init__(self, cluster: Cluster, desk: Desk, connection: Connection) -> None:
+        self.tree = desk.board.tree
+        self.tagging = Tagging(desk, connection)
+        self.releases = Releases(desk, self.tagging, connection)
         self._serve_port = cluster.serve_port
-        self._database = database
+        self._desk = desk
+        self._board = desk.board
         self._connection = connection
-        self._lock = asyncio.Lock()
-        self._busy: set[str] = set()
-        self._jobs: Counter[str] = Counter()
-        self._wound_down_at = 0.0
-        self._unchecked: set[str] = set()
-        """Nodes whose tag may not be their holder's."""
-        self._ending = {cluster.id for cluster in tree.clusters.values() if cluster.kind is Kind.JOB}
-        """Job clusters with no unfinished job, to be released once their work has gone."""
-        self._due = asyncio.Event()
-
-    @property
-    def activity(self) -> Activity:
-        return Activity(self._busy, self._jobs)
-
-    def ready_nodes(self) -> set[str]:
-        return {node.id for node in self.tree.nodes.values() if node.alive and not self._lacks_tag(node.id)}
 
     def tenant(self, cluster_id: str) -> Tenant:
         tag = self.tree.get(cluster_id).tag
         return Tenant(cluster_id, tag, self._serve_port(tag))
 
     def describe(self, cluster_id: str) -> inventory.Row:
-        return self._with_serve_address(inventory.describe(self.tree, self.reports, self.tree.get(cluster_id), True))
+        return self._with_serve_address(
+            inventory.describe(self.tree, self._board.reports, self.tree.get(cluster_id), True)
+        )
 
     def listing(self, filters: Sequence[inventory.Filter], limit: int, detail: bool) -> inventory.Listing:
-        listing = inventory.listing(self.tree, self.reports, filters, limit, detail)
+        listing = inventory.listing(self.tree, self._board.reports, filters, limit, detail)
         return replace(listing, rows=list(map(self._with_serve_address, listing.rows))) if detail else listing
 
-    async def create(self, name: str, parent_id: str | None, divisible: bool, wanted: ReplicaSets) -> VirtualCluster:
-        return await self._change(
-            lambda: plans.plan_create(self.tree, self.activity, name, parent_id, divisible, wanted, now_ns())
+    def nodes(self, cluster_id: str | None, limit: int) -> list[NodeState]:
+        """Those that drain come first."""
+        nodes = self.tree.members(self.tree.get(cluster_id).id) if cluster_id else self.tree.nodes.values()
+        board = self._desk.scheduler.at(now_ms()).board
+        return [
+            node_state(board, node)
+            for node in sorted(nodes, key=lambda node: (not node.drain, node.type, node.holder))[:limit]
+        ]
+
+    async def create(
+        self,
+        name: str,
+        parent_id: str | None,
+        divisible: bool,
+        wanted: ReplicaSets,
+        settings: Settings,
+        drain: Draining | None = None,
+    ) -> VirtualCluster:
+        return await self._resize(
+            lambda: resizing.creation(self._board, name, parent_id, divisible, wanted, settings, now_ns()), drain
         )
 
     async def update(
-        self, cluster_id: str, divisible: bool | None, wanted: ReplicaSets, revision: int | None
+        self,
+        cluster_id: str,
+        divisible: bool | None,
+        wanted: ReplicaSets,
+        revision: int | None,
+        drain: Draining | None = None,
     ) -> VirtualCluster:
-        return await self._change(
-            lambda: plans.plan_update(self.tree, self.activity, cluster_id, divisible, wanted, revision, now_ns())
+        return await self._resize(
+            lambda: resizing.update(self._board, cluster_id, divisible, wanted, revision, now_ns()), drain
         )
 
+    async def remove_nodes(
+        self, cluster_id: str, node_ids: Sequence[str] | None, drain: Draining | None
+    ) -> VirtualCluster:
+        """These nodes, or all, go back to the parent, and the minimum shrinks to what is left."""
+        return await self._resize(lambda: resizing.without_nodes(self._board, cluster_id, node_ids, now_ns()), drain)
+
+    async def configure(
+        self, cluster_id: str, settings: Settings, revision: int | None, deadline_s: float | None = None
+    ) -> None:
+        """A new minimum or maximum is reached as nodes drain."""
+
+        async def declare() -> None:
+            cluster = self.tree.get(PRIMARY) if cluster_id == PRIMARY else plans.logical(self.tree, cluster_id)
+            revised = plans.revised(cluster, None, settings, revision, now_ns())
+            declaring.check_guarantees(self._board, [revised])
+            self._desk.for_request().declare([revised], deadline_s)
+
+        await self.exclusively(declare)
+
     async def remove(self, cluster_id: str) -> None:
-        await self._change(lambda: plans.plan_remove(self.tree, self.activity, cluster_id))
+        await self.exclusively(lambda: self._replace([], [plans.logical(self.tree, cluster_id)], None))
+
+    async def apply(
+        self, primary: tree_file.Wanted, dry_run: bool, deadline_s: float | None
+    ) -> list[tree_file.Difference]:
+        async def compare_and_apply() -> list[tree_file.Difference]:
+            target = tree_file.target(self.tree, primary, now_ns())
+            differences = target.differences(self.tree)
+            await self._replace(target.changed, target.removed, deadline_s, dry_run)
+            return differences
+
+        return await self.exclusively(compare_and_apply)
+
+    async def cordon(self, machine: str, deadline_s: float | None) -> None:
+        async def cordon() -> None:
+            self._desk.for_request().drains.cordon(machine, deadline_s)
+
+        await self.exclusively(cordon)
+
+    async def uncordon(self, machine: str) -> None:
+        async def uncordon() -> None:
+            self._desk.for_request().drains.uncordon(machine)
+
+        await self.exclusively(uncordon)
 
     async def exclusively(self, work: Callable[[], Awaitable[_T]]) -> _T:
-        """Run `work` while nothing else changes the tree.
+        """Run `work` while the scheduler decides nothing, and return once its result is stored and the tags have moved.
 
         Whoever has seen a job end expects its nodes to be free, so for a moment after that a refusal is tried again.
         """
         await self._connection.require()
         while True:
             try:
-                async with self._lock:
-                    return await work()
+                async with self._desk.paused():
+                    self._desk.for_request().refresh()
+                    result = await work()
+                break
             except BusyError:
-                if time.monotonic() > self._wound_down_at:
+                if now_ms() > self._board.wound_down_ms:
                     raise
-            await self.changed.wait(0.1)
-
-    async def carry_out(self, plan: Plan, also: Callable[[Transaction], None] | None = None) -> None:
-        """Call this `exclusively`. `also` is stored in the same transaction as the change."""
-        agent = (await self._connection.require()).agent
-        wanted = [
-            {
-                "tag": self.tree.get(take.source).tag,
-                "count": take.count,
-                "candidates": take.candidates,
-                "quiet": self._is_quiet(take.source),
-            }
-            for take in plan.takes
-        ]
-        retiring = {"virtual_cluster_id": plan.cluster.id, "tag": plan.cluster.tag} if plan.removal else None
-        idle, work_waiting = await agent.release(wanted, retiring)
-        change = plans.settle(self.tree, plan, idle, work_waiting)
-        released = [node_id for nodes in idle for node_id in nodes]
-        for node_id in released:
-            self.reports[node_id] = replace(self.reports[node_id], tag=None)
-        try:
-            await self._commit(change, also)
-        finally:
-            # If the change could not be stored, this gives the nodes their old tags back.
-            with contextlib.suppress(UnavailableError):
-                await self._assign_tags(released)
-            if self._unchecked:
-                self._due.set()
-
-    async def observe(self, reports: Sequence[NodeReport], complete: bool) -> None:
-        async with self._lock:
-            if complete:
-                self.reports.clear()
-                self._busy.clear()
-            for report in reports:
-                self.reports[report.id] = report
-                (self._busy.add if report.busy else self._busy.discard)(report.id)
-                self._unchecked.add(report.id)
-            if change := arrivals.observe(self.tree, reports, complete):
-                await self._commit(change)
-        self.wake()
-
-    def wake(self) -> None:
-        self._due.set()
-        self.changed.notify()
-
-    def job_began(self, cluster_id: str) -> None:
-        self._jobs[cluster_id] += 1
-        self._ending.discard(cluster_id)
-
-    def job_ended(self, cluster_id: str) -> None:
-        self._jobs[cluster_id] -= 1
-        if not self._jobs[cluster_id]:
-            del self._jobs[cluster_id]
-            if cluster_id in self.tree.clusters and self.tree.get(cluster_id).kind is Kind.JOB:
-                self._ending.add(cluster_id)
-        self._wound_down_at = time.monotonic() + WIND_DOWN_S
-        self._due.set()
+            await asyncio.sleep(0.05)
+        await self._desk.stored()
+        await self.tagging.send()
+        return result
 
     @contextlib.contextmanager
     def in_use(self, cluster_id: str) -> Iterator[None]:
-        self.job_began(cluster_id)
+        self._desk.now().board.occupy(cluster_id, 1)
         try:
             yield
         finally:
-            self.job_ended(cluster_id)
+            self._desk.now().board.occupy(cluster_id, -1)
 
-    async def reconcile(self) -> None:
-        """Runs for as long as the server does."""
-        while True:
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._due.wait(), RETRY_S if self._unchecked or self._ending else None)
-            self._due.clear()
-            if self._connection.now is not None:
-                with contextlib.suppress(UnavailableError):
-                    async with self._lock:
-                        await self._assign_tags(list(self._unchecked))
-                    for cluster_id in list(self._ending):
-                        await self._try_release(cluster_id)
+    async def _resize(self, make: Callable[[], resizing.Resize], drain: Draining | None) -> VirtualCluster:
+        async def carry_out() -> VirtualCluster:
+            resize, scheduler = make(), self._desk.now()
+            plan = None if drain else resizing.plan(self._board, scheduler.standings, resize)
+            if plan is None:
+                declaring.check_guarantees(self._board, [resize.cluster])
+                deadline_s = drain.deadline_s if drain else None
+                scheduler.declare([resize.cluster], deadline_s, resize.wanted, resize.leaving)
+            else:
+                async with self.releases.untagging(plan):
+                    idle = await self.releases.find_idle(plan)
+                    self._desk.now().carry_out(plans.settle(self.tree, plan, idle))
+            return resize.cluster
 
-    async def _change(self, make_plan: Callable[[], Plan]) -> VirtualCluster:
-        async def plan_and_carry_out() -> VirtualCluster:
-            plan = make_plan()
-            await self.carry_out(plan)
-            return plan.cluster
+        return await self.exclusively(carry_out)
 
-        return await self.exclusively(plan_and_carry_out)
+    async def _replace(
+        self,
+        changed: Sequence[VirtualCluster],
+        removed: Sequence[VirtualCluster],
+        deadline_s: float | None,
+        dry_run: bool = False,
+    ) -> None:
+        """`removed` has children before their parents."""
+        going = [each.id for each in removed]
+        releases = [plans.plan_release(self.tree, self._board.activity, each, going) for each in removed]
+        declaring.check_guarantees(self._board, changed, going)
+        if dry_run:
+            return
+        async with self.releases.untagging(*releases):
+            for plan in releases:
+                await self.releases.find_idle(plan)
+            scheduler = self._desk.now()
+            for cluster_id in going:
+                scheduler.release(cluster_id)
+            scheduler.declare(changed, deadline_s)
 
     def _with_serve_address(self, row: inventory.Row) -> inventory.Row:
         if (connected := self._connection.now) is None:
@@ -194,46 +200,3 @@ class Partition:
             **row,
             "serve_address": f"http://{connected.ray.head_ip}:{self.tenant(row['virtual_cluster_id']).serve_port}",
         }
-
-    def _looks_busy(self, cluster_id: str) -> bool:
-        return any(node.id in self._busy for node in self.tree.undivided(cluster_id))
-
-    def _is_quiet(self, cluster_id: str) -> bool:
-        """What a job leaves behind shows in the reports before the job has wound down."""
-        return not (cluster_id in self._jobs or time.monotonic() < self._wound_down_at or self._looks_busy(cluster_id))
-
-    async def _try_release(self, cluster_id: str) -> None:
-        if self._looks_busy(cluster_id):
-            return
-        with contextlib.suppress(BusyError):
-            async with self._lock:
-                await self.carry_out(plans.plan_release(self.tree, self.activity, self.tree.get(cluster_id)))
-            self._ending.discard(cluster_id)
-
-    async def _commit(self, change: Change, also: Callable[[Transaction], None] | None = None) -> None:
-        def write(transaction: Transaction) -> None:
-            trees.apply(transaction, self._cluster_uid, change, now_ms())
-            if also:
-                also(transaction)
-
-        await self._database.run(write)
-        self.tree.apply(change)
-        self._unchecked.update(node.id for node in change.put_nodes)
-        self.changed.notify()
-
-    def _lacks_tag(self, node_id: str) -> bool:
-        node, report = self.tree.nodes.get(node_id), self.reports.get(node_id)
-        return node is not None and node.alive and (report is None or report.tag != self.tree.tag_of(node))
-
-    async def _assign_tags(self, node_ids: Iterable[str]) -> None:
-        tags = {}
-        for node_id in node_ids:
-            if self._lacks_tag(node_id):
-                tags[node_id] = self.tree.tag_of(self.tree.nodes[node_id])
-            else:
-                self._unchecked.discard(node_id)
-        if tags:
-            for node_id in await (await self._connection.require()).agent.assign(tags):
-                self.reports[node_id] = replace(self.reports[node_id], tag=tags[node_id])
-                self._unchecked.discard(node_id)
-            self.changed.notify()

@@ -16,7 +16,7 @@ from rayplex.core.errors import ConflictError, NotFoundError, UnauthorizedError
 from rayplex.core.names import check_name
 from rayplex.core.runtime_envs import check_package_name
 from rayplex.core.tree import primary_cluster
-from rayplex.store import accounts, clusters, trees
+from rayplex.store import accounts, clusters, schedules
 
 
 class ControlPlane:
@@ -110,9 +110,9 @@ class ControlPlane:
             raise NotFoundError(f"The workspace {workspace} does not exist.")
 
     async def _manage(self, record: Cluster) -> None:
-        tree = await self._database.run(trees.load, record.uid)
+        stored = await self._database.run(schedules.load, record.uid)
         cluster = ManagedCluster(
-            record, tree, AttachedBackend() if record.attached else self._backend, self._stores, self._epoch
+            record, stored, AttachedBackend() if record.attached else self._backend, self._stores, self._epoch
         )
-        await cluster.open()
+        cluster.open()
         self._clusters[record.workspace, record.name] = cluster

@@ -1,25 +1,28 @@
-"""Sees one job through: hands it to Ray, copies its log out, and stores each step."""
+"""Sees one attempt through: hands it to Ray, copies its log out, and tells the scheduler of each step."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from rayplex.control.agent_link import Connected, Connection
-from rayplex.control.clock import now_ms
+from rayplex.control.desk import Desk
 from rayplex.control.partition import Partition
 from rayplex.core import jobs, runtime_envs
 from rayplex.core.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
-from rayplex.core.jobs import Job, JobStatus, StopCause
+from rayplex.core.jobs import Attempt, Job, JobStatus, Progress, StopCause
+from rayplex.core.scheduling import wishes
 from rayplex.signals import Signal
-from rayplex.store import jobs as stored_jobs
 from rayplex.store.database import Database
 from rayplex.store.logs import LogStore
 from rayplex.store.packages import PackageStore
 
 RETRY_S = 0.5
+TAGS_TIMEOUT_S = 10
+DEATH_NOTICE_S = 1.5
+"""How long after a job has failed we may still learn that a node had died under it."""
 RAY_ENDED = "The Ray cluster ended while the job ran."
+_ENTRYPOINT_FIELDS = [name for name in jobs.JobRequest.__slots__ if name.startswith("entrypoint")]
 
 logger = logging.getLogger(__name__)
 
@@ -32,89 +35,115 @@ class Stores:
 
 
 class Supervision:
-    """Everything here can be repeated, so a new server simply starts it again for each unfinished job."""
+    """Everything here can be repeated, so a new server simply starts it again for each running job."""
 
-    def __init__(self, job: Job, stores: Stores, connection: Connection, partition: Partition) -> None:
-        self.job = job
-        self.changed = Signal()
-        """The job or its log."""
+    def __init__(
+        self,
+        job: Job,
+        attempt: Attempt,
+        stores: Stores,
+        connection: Connection,
+        desk: Desk,
+        partition: Partition,
+        logged: Signal,
+    ) -> None:
+        self.attempt = attempt
+        self._job = job
         self._stores = stores
         self._connection = connection
+        self._desk = desk
         self._partition = partition
-        self._lock = asyncio.Lock()
+        self._logged = logged
         self._stop_taken = False
-        partition.job_began(job.virtual_cluster_id)
+
+    @property
+    def job(self) -> Job | None:
+        """None once the attempt is over."""
+        job = self._desk.board.jobs.get(self._job.submission_id)
+        return (
+            job
+            if job and job.uid == self._job.uid and job.running and job.running.number == self.attempt.number
+            else None
+        )
 
     async def run(self) -> None:
-        while not self.job.finished:
+        while job := self.job:
             try:
                 if connected := self._connection.now:
-                    await self._follow(connected)
+                    await self._follow(job, connected)
             except (InvalidError, NotFoundError, ConflictError) as error:
-                await self.fail(str(error))
+                self.fail(str(error))
             except UnavailableError as error:
-                logger.warning("Job %s: %s", self.job.submission_id, error)
+                logger.warning("Job %s: %s", job.submission_id, error)
             except Exception:
-                logger.exception("Job %s could not be followed; trying again", self.job.submission_id)
-            if not self.job.finished:
+                logger.exception("Job %s could not be followed; trying again", job.submission_id)
+            if self.job:
                 await self._connection.changed.wait(RETRY_S)
 
-    async def stop(self, cause: StopCause) -> None:
-        await self._save(lambda job: job if job.finished or job.stop_cause else replace(job, stop_cause=cause))
-        if connected := self._connection.now:
+    def fail(self, reason: str) -> None:
+        if job := self.job:
+            self._advance(jobs.failure(job, reason), lost=reason if reason == RAY_ENDED else None)
+
+    async def pass_on_stop(self) -> None:
+        """Tried at every sign of life from the job, until Ray has taken it."""
+        job, connected = self.job, self._connection.now
+        if job and job.stop and connected and not self._stop_taken:
             with contextlib.suppress(UnavailableError):
-                await self._pass_on_stop(connected)
+                self._stop_taken = await connected.agent.stop(self.attempt, _grace_s(job))
 
-    async def fail(self, reason: str) -> None:
-        await self._save(lambda job: jobs.fail(job, reason, now_ms()))
-
-    async def _follow(self, connected: Connected) -> None:
-        agent, attempt, logs = connected.agent, self.job.attempt, self._stores.logs
-        if attempt.ray_session != connected.ray.session:
+    async def _follow(self, job: Job, connected: Connected) -> None:
+        agent, logs, tagging = connected.agent, self._stores.logs, self._partition.tagging
+        if self.attempt.ray_session != connected.ray.session:
             raise ConflictError(RAY_ENDED)
-        if self.job.stop_cause and not await agent.stop(attempt):
+        if job.stop and not await agent.stop(self.attempt, _grace_s(job)):
             raise ConflictError("The job was stopped before it reached Ray.")
-        if self.job.progress.status is JobStatus.PENDING:
-            await self._submit(connected)
-        tenant = self._partition.tenant(self.job.virtual_cluster_id)
-        async for item in agent.follow(attempt, tenant, logs.size(self.job.uid)):
-            await self._pass_on_stop(connected)
+        if job.progress.status is JobStatus.PENDING:
+            await tagging.changed.until(
+                lambda: not self.job or tagging.is_tagged(job.virtual_cluster_id), TAGS_TIMEOUT_S
+            )
+            await self._submit(job, connected)
+        tenant = self._partition.tenant(job.virtual_cluster_id)
+        may_get = wishes.within_reach(self._desk.board, job.virtual_cluster_id)
+        async for item in agent.follow(self.attempt, tenant, logs.size(job.uid) - job.log_start, may_get):
+            await self.pass_on_stop()
+            if not self.job:
+                return
             if isinstance(item, bytes):
-                logs.append(self.job.uid, item)
-                self.changed.notify()
+                logs.append(job.uid, item)
+                self._logged.notify()
                 continue
             if item.status.finished:
-                await asyncio.to_thread(logs.flush, self.job.uid)
-            await self._advance(item)
+                await self._wind_up(item, connected)
+            self._advance(item)
 
-    async def _pass_on_stop(self, connected: Connected) -> None:
-        """Tried at every sign of life from the job, until Ray has taken it."""
-        if self.job.stop_cause and not self._stop_taken:
-            self._stop_taken = await connected.agent.stop(self.job.attempt)
+    async def _wind_up(self, end: Progress, connected: Connected) -> None:
+        scheduler = self._desk.scheduler
+        await asyncio.to_thread(self._stores.logs.flush, self._job.uid)
+        if (failed := self.job) and end.status is JobStatus.FAILED and failed.may_retry and not failed.stop:
+            await self._desk.changed.until(lambda: scheduler.loss_under(failed), DEATH_NOTICE_S)
+        # What the attempt left behind would keep its nodes, and its names, from the next.
+        if (job := self.job) and scheduler.after(job, end, 0).queued:
+            await connected.agent.reap([self.attempt.ray_submission_id])
 
-    async def _advance(self, progress: jobs.Progress) -> None:
-        await self._save(lambda job: jobs.advance(job, progress, now_ms()))
+    def _advance(self, progress: Progress, lost: str | None = None) -> None:
+        if (job := self.job) and progress != job.progress:
+            log_size = self._stores.logs.size(job.uid) if progress.status.finished else 0
+            self._desk.now().advance(job.submission_id, progress, log_size, lost)
 
-    async def _submit(self, connected: Connected) -> None:
-        job = self.job
+    async def _submit(self, job: Job, connected: Connected) -> None:
         for name, digest in job.packages.items():
             await connected.agent.deliver_package(
                 runtime_envs.delivered_name(name, digest), self._stores.packages.path(digest)
             )
         request = {
-            **{name: value for name, value in vars(job.request).items() if name.startswith("entrypoint") and value},
+            **{name: value for name in _ENTRYPOINT_FIELDS if (value := getattr(job.request, name))},
             "runtime_env": runtime_envs.as_delivered(job.request.runtime_env, job.packages),
             "metadata": {"job_name": job.submission_id, **job.request.metadata},
         }
-        await connected.agent.submit(job.attempt, self._partition.tenant(job.virtual_cluster_id), request)
+        await connected.agent.submit(self.attempt, self._partition.tenant(job.virtual_cluster_id), request)
 
-    async def _save(self, step: Callable[[Job], Job]) -> None:
-        async with self._lock:
-            job = step(self.job)
-            if job == self.job:
-                return
-            await self._stores.database.run(stored_jobs.save, job)
-            self.job = job
-            if job.finished:
-                self._partition.job_ended(job.virtual_cluster_id)
-            self.changed.notify()
+
+def _grace_s(job: Job) -> float | None:
+    """None leaves it at Ray's three seconds."""
+    ours = job.stop and job.stop.cause in (StopCause.TIME_LIMIT, StopCause.DISPLACED)
+    return job.terms.grace_period_s if ours else None

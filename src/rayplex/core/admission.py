@@ -1,20 +1,31 @@
-"""Whether a job is accepted, and where it runs."""
+"""Whether a job is accepted, and on what terms."""
 
 import json
-from collections.abc import Mapping
 from dataclasses import replace
+from typing import TypeVar
 
-from rayplex.core.demand import Request, parse_selector, why_never
-from rayplex.core.errors import BusyError, ConflictError
-from rayplex.core.jobs import JobRequest
+from rayplex.core.errors import ConflictError
+from rayplex.core.jobs import JobRequest, Terms
 from rayplex.core.names import PRIMARY, check_name, invalid
-from rayplex.core.plans import Activity, Plan, plan_job_cluster
-from rayplex.core.resources import NodeReport, Shape
+from rayplex.core.policy import MAX_COUNT, MAX_PRIORITY, MAX_SECONDS, check_range, check_replica_sets, without_zeros
 from rayplex.core.runtime_envs import check_runtime_env
-from rayplex.core.tree import Kind, Tree, VirtualCluster
+from rayplex.core.scheduling.board import Board
+from rayplex.core.tree import Kind, VirtualCluster
 
+MAX_UNFINISHED_JOBS = 200_000
+MAX_RETRIES = 100
 RESERVED_METADATA_PREFIX = "rayplex."
 _RAY_METADATA = ("job_submission_id",)
+_RANGES = {
+    "cpus": (0, MAX_COUNT),
+    "gpus": (0, MAX_COUNT),
+    "memory": (0, 2**60),
+    "time_limit_s": (1, MAX_SECONDS),
+    "grace_period_s": (0, 86400),
+    "max_retries": (0, MAX_RETRIES),
+}
+
+_T = TypeVar("_T")
 
 
 def normalise(request: JobRequest, bound_to: str | None) -> JobRequest:
@@ -29,9 +40,12 @@ def normalise(request: JobRequest, bound_to: str | None) -> JobRequest:
         if key.lower().startswith(RESERVED_METADATA_PREFIX) or key in _RAY_METADATA:
             raise invalid(f"the metadata key {key!r} is reserved.")
     check_runtime_env(request.runtime_env)
-    for name, amount in request.driver_resources.items():
+    for name, amount in request.driver.resources.items():
         if amount < 0:
             raise invalid(f"the entrypoint asks for {amount} {name}, which cannot be negative.")
+    for name, bounds in _RANGES.items():
+        if (value := getattr(request, name)) is not None:
+            check_range(name, value, *bounds)
 
     named = {
         each for each in (request.virtual_cluster_id, request.metadata.get("virtual_cluster_id"), bound_to) if each
@@ -44,41 +58,69 @@ def normalise(request: JobRequest, bound_to: str | None) -> JobRequest:
         if replica_sets is not None and replica_sets != in_metadata:
             raise invalid("the job's replica_sets field and metadata differ.")
         replica_sets = in_metadata or None
-    return replace(request, virtual_cluster_id=next(iter(named), None), replica_sets=replica_sets)
+    priority = request.priority
+    if "priority" in request.metadata:
+        stated = _parse_priority(request.metadata["priority"])
+        if priority not in (None, stated):
+            raise invalid("the job's priority field and metadata differ.")
+        priority = stated
+    return replace(request, virtual_cluster_id=next(iter(named), None), replica_sets=replica_sets, priority=priority)
 
 
-def place(
-    tree: Tree,
-    activity: Activity,
-    reports: Mapping[str, NodeReport],
-    request: JobRequest,
-    submission_id: str,
-    now_ns: int,
-) -> VirtualCluster | Plan:
-    """The virtual cluster that the job runs in, or the plan that makes its job cluster."""
-    cluster = tree.get(request.virtual_cluster_id or PRIMARY)
+def terms_for(board: Board, request: JobRequest) -> Terms:
+    """Raises unless the job could run some day."""
+    cluster = board.tree.get(request.virtual_cluster_id or PRIMARY)
+    policy = cluster.policy
     if cluster.kind is Kind.JOB:
         raise invalid(f"{cluster.id} is another job's cluster.")
-    if request.replica_sets is not None:
+    if len(board.jobs) >= MAX_UNFINISHED_JOBS:
+        raise ConflictError(f"The cluster has {MAX_UNFINISHED_JOBS} unfinished jobs, which is the limit.")
+    declared = {"CPU": request.cpus, "GPU": request.gpus, "memory": request.memory}
+    claims = any(amount is not None for amount in declared.values())
+    nodes = request.replica_sets or (None if claims else policy.default_replica_sets)
+    if nodes:
+        check_replica_sets(nodes)
         if not cluster.divisible:
             raise invalid(f"{cluster.id} is indivisible, so a job in it takes no replica sets.")
-        plan = plan_job_cluster(tree, activity, cluster, submission_id, request.replica_sets, now_ns)
-        _check_driver_fits(request, cluster, [reports.get(each) for take in plan.takes for each in take.candidates])
-        return plan
-    if request.virtual_cluster_id and cluster.divisible:
+        if claims:
+            raise invalid("a job with replica sets has its nodes to itself, so it takes no cpus, gpus or memory.")
+        if not any(nodes.values()):
+            raise invalid("a job's replica sets must ask for at least one node.")
+    elif request.virtual_cluster_id and cluster.divisible:
         raise invalid(f"{cluster.id} is divisible, so a job in it needs replica sets.")
-    nodes = [node for node in tree.undivided(cluster.id) if node.alive]
-    if not nodes:
-        hint = "" if request.virtual_cluster_id else " Name a virtual cluster, or give nodes back to the primary."
-        raise BusyError(f"The virtual cluster {cluster.id} has no undivided node to run the job on.{hint}")
-    _check_driver_fits(request, cluster, [reports.get(node.id) for node in nodes])
-    return cluster
+    defaults = {"CPU": policy.default_cpus, "GPU": policy.default_gpus, "memory": policy.default_memory}
+    claim = {} if nodes else {name: amount for name in declared if (amount := _or(declared[name], defaults[name]))}
+    terms = Terms(
+        without_zeros(nodes or {}),
+        claim,
+        checked_priority(cluster, request.priority),
+        _or(request.time_limit_s, policy.default_time_limit_s),
+        _or(request.grace_period_s, policy.grace_period_s),
+    )
+    if reason := board.capacity.why_unfit(cluster, terms, request.driver):
+        raise ConflictError(reason)
+    return terms
 
 
-def _check_driver_fits(request: JobRequest, cluster: VirtualCluster, nodes: list[NodeReport | None]) -> None:
-    driver = Shape(request.driver_resources, parse_selector(request.entrypoint_label_selector or {}))
-    if reason := why_never(Request((driver,)), [(node.total, node.labels) if node else ({}, {}) for node in nodes]):
-        raise ConflictError(f"The entrypoint can never run in {cluster.id}: {reason}.")
+def checked_priority(cluster: VirtualCluster, priority: int | None) -> int:
+    ceiling = _or(cluster.policy.max_priority, MAX_PRIORITY)
+    if priority is None:
+        return min(0, ceiling)
+    check_range("the priority", priority, -MAX_PRIORITY, MAX_PRIORITY)
+    if priority > ceiling:
+        raise invalid(f"the priority is {priority}, and {cluster.id} allows at most {ceiling}.")
+    return priority
+
+
+def _or(given: _T | None, default: _T) -> _T:
+    return default if given is None else given
+
+
+def _parse_priority(text: str) -> int:
+    try:
+        return int(text)
+    except ValueError:
+        raise invalid(f"the priority in the metadata must be a whole number, not {text[:100]!r}.") from None
 
 
 def _parse_replica_sets(text: str) -> dict[str, int]:

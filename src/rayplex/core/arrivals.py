@@ -5,50 +5,38 @@ from dataclasses import replace
 
 from rayplex.core.names import PRIMARY
 from rayplex.core.resources import NodeReport
-from rayplex.core.tree import Change, Kind, Node, Tree
-
-_REPLACED_FIRST = (Kind.LOGICAL, Kind.JOB, Kind.PRIMARY)
+from rayplex.core.tree import Change, DrainCause, Node, Tree
 
 
 def observe(tree: Tree, reports: Iterable[NodeReport], complete: bool) -> Change:
     """Follow what Ray reports. If the reports are `complete`, a node that they leave out is dead.
 
-    A new node takes the place of a dead one of its type, and otherwise goes to the primary. That is also how virtual
-    clusters get their nodes back after the whole Ray cluster has been restarted.
+    A new node goes to the primary, from where the scheduler hands it on, and ends the record of a dead one of its type.
     """
     reported = {report.id: report for report in reports}
+    known = [tree.nodes[node_id] for node_id in reported if node_id in tree.nodes]
     unlisted = [node for node in tree.nodes.values() if node.id not in reported] if complete else []
-    dead_in_ray = [
-        tree.nodes[report.id] for report in reported.values() if not report.alive and report.id in tree.nodes
-    ]
-    put = {node.id: replace(node, alive=False) for node in (*unlisted, *dead_in_ray) if node.alive}
+    died = [node for node in (*unlisted, *(each for each in known if not reported[each.id].alive)) if node.alive]
+    put = {node.id: replace(node, alive=False, drain=None) for node in died}
     # The same nodes come back when a cluster that was detached is attached again.
-    back = (tree.nodes[each.id] for each in reported.values() if complete and each.alive and each.id in tree.nodes)
-    put.update({node.id: replace(node, alive=True) for node in back if not node.alive})
+    put.update(
+        {node.id: replace(node, alive=True) for node in known if complete and reported[node.id].alive > node.alive}
+    )
     dropped = {node.id for node in unlisted if node.holder == PRIMARY}
+    dropped |= {node.id for node in died if node.drain and node.drain.cause is DrainCause.SCALE_IN}
 
     if joined := [report for report in reported.values() if report.alive and report.id not in tree.nodes]:
-        vacancies = _vacancies(tree, (node for node in tree.nodes.values() if not put.get(node.id, node).alive))
+        dead: dict[str, list[str]] = {}
+        for node in sorted((*tree.dead(), *died), key=lambda node: node.holder == PRIMARY):
+            if node.id not in dropped and not put.get(node.id, node).alive:
+                dead.setdefault(node.type, []).append(node.id)
         for report in joined:
-            vacancy = vacancies[report.type].pop() if vacancies.get(report.type) else None
-            if vacancy:
-                dropped.add(vacancy.id)
-            put[report.id] = Node(report.id, report.type, report.hostname, vacancy.holder if vacancy else PRIMARY)
+            if dead.get(report.type):
+                dropped.add(dead[report.type].pop())
+            put[report.id] = Node(report.id, report.type, report.hostname, PRIMARY)
 
     return Change(
         "nodes joined or died",
         put_nodes=tuple(node for node in put.values() if node.id not in dropped),
         drop_nodes=tuple(sorted(dropped)),
     )
-
-
-def _vacancies(tree: Tree, dead: Iterable[Node]) -> dict[str, list[Node]]:
-    """Dead nodes by type, with the one to replace first at the end."""
-
-    def turn(node: Node) -> tuple[int, str, str]:
-        return _REPLACED_FIRST.index(tree.clusters[node.holder].kind), node.holder, node.id
-
-    by_type: dict[str, list[Node]] = {}
-    for node in sorted(dead, key=turn, reverse=True):
-        by_type.setdefault(node.type, []).append(node)
-    return by_type

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayplex.core.names import invalid
+from rayplex.core.policy import settings_of
 from rayplex.core.resources import NodeReport, describe_usage
 from rayplex.core.tree import Kind, Node, Tree, VirtualCluster, count_alive
 
@@ -71,7 +72,16 @@ def describe(tree: Tree, reports: Mapping[str, NodeReport], cluster: VirtualClus
         "visible_node_instances": _instances([*undivided, *lent]),
         "undivided_nodes": _instances(undivided),
         "revision": cluster.revision,
+        "policy": settings_of(cluster.policy),
+        "shortfall": tree.shortfall(cluster.id),
+        "draining": count_alive(node for node in members if leaves(tree, node, cluster.id)),
     }
+
+
+def leaves(tree: Tree, node: Node, cluster_id: str) -> bool:
+    """Whether a member of the cluster is draining out of it. Idle ones that change hands in an instant do not count."""
+    drain = node.drain
+    return bool(drain and not drain.cause.if_idle and any(each.id == drain.leaves for each in tree.path(cluster_id)))
 
 
 def _instances(nodes: Iterable[Node]) -> dict[str, Row]:

@@ -1,4 +1,4 @@
-"""Creating, resizing and removing virtual clusters.
+"""Creating, resizing and removing virtual clusters at once, with idle nodes only.
 
 Only a raylet knows for sure whether it is idle, so each of these has two steps. A plan says how many nodes to take from
 whom, and which will do. The agent then takes the tag off that many idle ones, or off none, and `settle` turns its
@@ -7,12 +7,12 @@ answer into a change or an error.
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from rayplex.core.errors import BusyError, ConflictError, NotFoundError
 from rayplex.core.names import PRIMARY, SEPARATOR, check_name, invalid
+from rayplex.core.policy import DEFAULT_POLICY, ReplicaSets, amend
 from rayplex.core.tree import Change, Kind, Tree, VirtualCluster, count_alive
-
-ReplicaSets = Mapping[str, int]
 
 MAX_DEPTH = 8
 
@@ -24,7 +24,8 @@ class Activity:
     busy_nodes: Container[str] = ()
     """As last reported. It may be stale, so these nodes are tried last but not ruled out."""
     with_jobs: Container[str] = ()
-    """The virtual clusters that have an unfinished job. Such a job may not hold a tag yet."""
+    """The virtual clusters in which a job runs. Such a job may not hold a tag yet."""
+    with_queue: Container[str] = ()
 
 
 @dataclass(frozen=True)
@@ -47,114 +48,48 @@ def logical_id(name: str, parent_id: str | None) -> str:
     return name if parent_id in (None, PRIMARY) else f"{parent_id}{SEPARATOR}{name}"
 
 
-def plan_create(
-    tree: Tree, activity: Activity, name: str, parent_id: str | None, divisible: bool, wanted: ReplicaSets, now_ns: int
-) -> Plan:
+def new_cluster(
+    parent: VirtualCluster, name: str, divisible: bool, settings: Mapping[str, Any], tag: int, now_ns: int
+) -> VirtualCluster:
     check_name("virtual cluster id", name)
     _refuse_primary(name)
-    parent = tree.get(PRIMARY if parent_id is None else parent_id)
-    cluster = VirtualCluster(logical_id(name, parent.id), parent.id, Kind.LOGICAL, divisible, tree.free_tag(), now_ns)
-    return _plan_new(tree, activity, cluster, parent, wanted)
+    cluster_id = logical_id(name, parent.id)
+    if not parent.divisible:
+        raise invalid(f"the parent {parent.id} is not divisible.")
+    if cluster_id.count(SEPARATOR) >= MAX_DEPTH:
+        raise invalid(f"logical clusters nest at most {MAX_DEPTH} deep.")
+    policy = amend(DEFAULT_POLICY, settings, divisible)
+    return VirtualCluster(cluster_id, parent.id, Kind.LOGICAL, divisible, tag, now_ns, policy)
 
 
-def plan_job_cluster(
-    tree: Tree, activity: Activity, parent: VirtualCluster, submission_id: str, wanted: ReplicaSets, now_ns: int
-) -> Plan:
-    cluster_id = f"{parent.id}{SEPARATOR}{submission_id}"
-    cluster = VirtualCluster(cluster_id, parent.id, Kind.JOB, False, tree.free_tag(), now_ns)
-    plan = _plan_new(tree, activity, cluster, parent, wanted)
-    if not plan.takes:
-        raise invalid("a job's replica sets must ask for at least one node.")
-    return plan
-
-
-def plan_update(
-    tree: Tree,
-    activity: Activity,
-    cluster_id: str,
-    divisible: bool | None,
-    wanted: ReplicaSets,
-    revision: int | None,
-    now_ns: int,
-) -> Plan:
+def revised(
+    cluster: VirtualCluster, divisible: bool | None, settings: Mapping[str, Any], revision: int | None, now_ns: int
+) -> VirtualCluster:
     """`divisible` and `revision` are checked where they are given."""
-    cluster = _logical(tree, cluster_id)
     if revision is not None and revision != cluster.revision:
         raise ConflictError(
-            f"The revision ({revision}) is expired, the latest revision of the virtual cluster {cluster_id} is "
+            f"The revision ({revision}) is expired, the latest revision of the virtual cluster {cluster.id} is "
             f"{cluster.revision}",
             {"revision": cluster.revision},
         )
     if divisible is not None and divisible != cluster.divisible:
         raise ConflictError(
-            f"The requested attributes are incompatible with virtual cluster {cluster_id}. It is "
-            f"{'divisible' if cluster.divisible else 'indivisible'}, and that cannot be changed."
+            f"The requested attributes are incompatible with virtual cluster {cluster.id}. It is "
+            f"{'divisible' if cluster.divisible else 'indivisible'}, and that cannot be changed.",
+            {"setting": "divisible"},
         )
-    updated = replace(cluster, revision=max(now_ns, cluster.revision + 1))
-    return _plan_resize(tree, activity, updated, count_alive(tree.members(cluster_id)), wanted)
+    policy = amend(cluster.policy, settings, cluster.divisible, cluster.kind is Kind.PRIMARY)
+    return replace(cluster, revision=max(now_ns, cluster.revision + 1), policy=policy)
 
 
-def plan_remove(tree: Tree, activity: Activity, cluster_id: str) -> Plan:
-    return plan_release(tree, activity, _logical(tree, cluster_id))
-
-
-def plan_release(tree: Tree, activity: Activity, cluster: VirtualCluster) -> Plan:
-    """Give all of a logical or job cluster back to its parent."""
-    if children := tree.children(cluster.id):
-        raise _in_use(cluster, f"It is divided into {', '.join(child.id for child in children)}.")
-    if cluster.id in activity.with_jobs:
-        raise _in_use(cluster, "It has an unfinished job.")
-    held = count_alive(tree.undivided(cluster.id))
-    return replace(_plan_resize(tree, activity, cluster, held, {}), removal=True)
-
-
-def settle(tree: Tree, plan: Plan, idle: Sequence[Sequence[str]], work_waiting: bool = False) -> Change:
-    """`idle` has the nodes found idle for each take; `work_waiting`, whether unplaced work asks for a removed tag."""
-    cluster = plan.cluster
-    found = [len(nodes) for nodes in idle]
-    if plan.removal and (work_waiting or found != [take.count for take in plan.takes]):
-        raise _in_use(cluster, "An actor, task or placement group is still there.")
-    _require_enough(tree, plan, found)
-    moved = [
-        replace(tree.nodes[node_id], holder=take.target)
-        for take, nodes in zip(plan.takes, idle, strict=True)
-        for node_id in nodes
-    ]
-    # The request states the whole target, so it no longer waits for replacements; its parent now does.
-    moved += [replace(node, holder=_parent_id(cluster)) for node in tree.undivided(cluster.id) if not node.alive]
-    if plan.removal:
-        return Change(f"{cluster.id} removed", drop_clusters=(cluster.id,), put_nodes=tuple(moved))
-    cause = f"{cluster.id} {'updated' if cluster.id in tree.clusters else 'created'}"
-    return Change(cause, put_clusters=(cluster,), put_nodes=tuple(moved))
-
-
-def _plan_new(
-    tree: Tree, activity: Activity, cluster: VirtualCluster, parent: VirtualCluster, wanted: ReplicaSets
-) -> Plan:
-    if cluster.id in tree.clusters:
-        ending = tree.clusters[cluster.id].kind is Kind.JOB
-        raise (BusyError if ending else ConflictError)(f"The virtual cluster {cluster.id} already exists.")
-    if not parent.divisible:
-        raise invalid(f"the parent {parent.id} is not divisible.")
-    if cluster.kind is Kind.LOGICAL and cluster.id.count(SEPARATOR) >= MAX_DEPTH:
-        raise invalid(f"logical clusters nest at most {MAX_DEPTH} deep.")
-    return _plan_resize(tree, activity, cluster, {}, wanted)
-
-
-def _plan_resize(
-    tree: Tree, activity: Activity, cluster: VirtualCluster, held: ReplicaSets, wanted: ReplicaSets
-) -> Plan:
-    for node_type, count in wanted.items():
-        check_name("node type", node_type)
-        if count < 0:
-            raise invalid(f"the count of {node_type} is {count}, and cannot be negative.")
-        if count == 0 and not any(node.type == node_type for node in tree.nodes.values()):
-            raise invalid(f"there is no node type {node_type}.")
+def plan_resize(tree: Tree, activity: Activity, cluster: VirtualCluster, wanted: ReplicaSets) -> Plan:
+    """`cluster` is as it will be stored, and may be new."""
+    held = tree.counts[cluster.id].size if cluster.id in tree.clusters else {}
     takes = []
     for node_type in sorted({*held, *wanted}):
         if growth := wanted.get(node_type, 0) - held.get(node_type, 0):
-            source, target = (_parent_id(cluster), cluster.id) if growth > 0 else (cluster.id, _parent_id(cluster))
-            ids = [node.id for node in tree.undivided(source) if node.alive and node.type == node_type]
+            source, target = (cluster.above, cluster.id) if growth > 0 else (cluster.id, cluster.above)
+            ids = [node.id for node in tree.staying(source) if node.type == node_type]
             candidates = sorted(ids, key=lambda node_id: (node_id in activity.busy_nodes, node_id))
             takes.append(Take(source, target, node_type, abs(growth), tuple(candidates)))
     plan = Plan(cluster, tuple(takes))
@@ -165,13 +100,49 @@ def _plan_resize(
     return plan
 
 
+def plan_release(tree: Tree, activity: Activity, cluster: VirtualCluster, going: Container[str] = ()) -> Plan:
+    """Give all of a logical or job cluster back to its parent. The children that are `going` too do not count."""
+    if children := [child.id for child in tree.children(cluster.id) if child.id not in going]:
+        raise _in_use(cluster, f"It is divided into {', '.join(children[:10])}.")
+    if cluster.id in activity.with_jobs or cluster.id in activity.with_queue:
+        raise _in_use(cluster, "It has an unfinished job.")
+    held = [node for node in tree.undivided(cluster.id) if node.alive]
+    if any(node.drain for node in held):
+        raise _in_use(cluster, "One of its nodes is draining.")
+    takes = (
+        Take(cluster.id, cluster.above, node_type, count, tuple(node.id for node in held if node.type == node_type))
+        for node_type, count in count_alive(held).items()
+    )
+    return Plan(cluster, tuple(takes), removal=True)
+
+
+def require_idle(tree: Tree, plan: Plan, idle: Sequence[Sequence[str]], work_waiting: bool = False) -> None:
+    """`idle` has the nodes found idle for each take; `work_waiting`, whether unplaced work asks for a removed tag."""
+    found = [len(nodes) for nodes in idle]
+    if plan.removal and (work_waiting or found != [take.count for take in plan.takes]):
+        raise _in_use(plan.cluster, "An actor, task or placement group is still there.")
+    _require_enough(tree, plan, found)
+
+
+def settle(tree: Tree, plan: Plan, idle: Sequence[Sequence[str]]) -> Change:
+    """Of a resize."""
+    require_idle(tree, plan, idle)
+    moved = (
+        replace(tree.nodes[node_id], holder=take.target)
+        for take, nodes in zip(plan.takes, idle, strict=True)
+        for node_id in nodes
+    )
+    cause = f"{plan.cluster.id} {'updated' if plan.cluster.id in tree.clusters else 'created'}"
+    return Change(cause, put_clusters=(plan.cluster,), put_nodes=tuple(moved))
+
+
 def _sparing_a_node_for_jobs(tree: Tree, activity: Activity, plan: Plan) -> list[int]:
     """How many nodes each take can have if all are idle, given that a holder with jobs must be left at least one."""
     possible = [min(take.count, len(take.candidates)) for take in plan.takes]
     for holder in {take.source for take in plan.takes if take.source in activity.with_jobs}:
         giving = [index for index, take in enumerate(plan.takes) if take.source == holder and possible[index]]
         gained = sum(count for take, count in zip(plan.takes, possible, strict=True) if take.target == holder)
-        held = sum(node.alive for node in tree.undivided(holder))
+        held = tree.counts[holder].own.total()
         if giving and held + gained == sum(possible[index] for index in giving):
             possible[giving[-1]] -= 1
     return possible
@@ -199,7 +170,7 @@ def _shortfall(tree: Tree, take: Take, found: int) -> str:
     )
 
 
-def _logical(tree: Tree, cluster_id: str) -> VirtualCluster:
+def logical(tree: Tree, cluster_id: str) -> VirtualCluster:
     if not cluster_id:
         raise invalid("the virtual cluster id is empty.")
     _refuse_primary(cluster_id)
@@ -213,10 +184,6 @@ def _logical(tree: Tree, cluster_id: str) -> VirtualCluster:
 def _refuse_primary(cluster_id: str) -> None:
     if cluster_id == PRIMARY:
         raise invalid(f"{PRIMARY} is the primary cluster, which cannot be created, updated or removed.")
-
-
-def _parent_id(cluster: VirtualCluster) -> str:
-    return cluster.parent_id or PRIMARY
 
 
 def _in_use(cluster: VirtualCluster, why: str) -> BusyError:

@@ -5,7 +5,39 @@ from dataclasses import dataclass, field
 
 Resources = Mapping[str, float]
 
+MACHINE_LABEL = "rayplex/machine"
+TYPE_LABEL, NODE_LABEL = "ray.io/node-group", "ray.io/node-id"
+
 _BYTE_RESOURCES = ("memory", "object_store_memory")
+
+
+@dataclass(frozen=True)
+class Occupant:
+    kind: str
+    """A noun such as driver, task, actor or bundle."""
+    count: int
+    ray_submission_id: str | None = None
+
+
+@dataclass(frozen=True)
+class DrainOrder:
+    began_ms: int
+    """Tells this drain from an earlier one of the same node."""
+    if_idle: bool = False
+    """Try once, and disturb nothing."""
+    deadline_ms: int | None = None
+    force: bool = False
+    """End what is still there."""
+    terminate: bool = False
+    """End the raylet too, unless it stores an object that is in use."""
+
+
+@dataclass(frozen=True)
+class DrainReport:
+    order: DrainOrder
+    done: bool = False
+    refused: bool = False
+    occupants: tuple[Occupant, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -22,10 +54,29 @@ class NodeReport:
     total: Resources = field(default_factory=dict)
     available: Resources = field(default_factory=dict)
     labels: Mapping[str, str] = field(default_factory=dict)
+    residents: int = 0
+    """Its actors and bundles, which a drain has to wait out."""
+    has_objects: bool = False
+    drain: DrainReport | None = None
+
+    @property
+    def machine(self) -> str:
+        """Unlike the id, this stays the same when the raylet restarts."""
+        return self.labels.get(MACHINE_LABEL, self.hostname)
 
 
 def fits(request: Resources, capacity: Resources) -> bool:
-    return all(amount <= capacity.get(name, 0) for name, amount in request.items())
+    return not lacking(request, capacity)
+
+
+def lacking(request: Resources, capacity: Resources) -> dict[str, float]:
+    """Ray counts in ten-thousandths, so anything less is an error of rounding."""
+    short = ((name, amount - capacity.get(name, 0)) for name, amount in request.items() if amount)
+    return {name: amount for name, amount in short if amount > 0.00005}
+
+
+def less(resources: Resources, taken: Resources, times: float = 1) -> dict[str, float]:
+    return {name: resources.get(name, 0) - times * taken.get(name, 0) for name in {*resources, *taken}}
 
 
 @dataclass(frozen=True)
@@ -36,6 +87,17 @@ class LabelRule:
 
     def __str__(self) -> str:
         return f"{self.key} {'not ' if self.negated else ''}in ({', '.join(self.values)})"
+
+
+def parse_selector(selector: Mapping[str, str]) -> tuple[LabelRule, ...]:
+    """Ray's `value`, `!value`, `in(a, b)` and `!in(a, b)`."""
+
+    def rule(key: str, text: str) -> LabelRule:
+        wanted = text.removeprefix("!")
+        values = wanted[3:-1].split(",") if wanted.startswith("in(") else [wanted]
+        return LabelRule(key, tuple(value.strip() for value in values), negated=text.startswith("!"))
+
+    return tuple(rule(key, text) for key, text in selector.items())
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,10 @@ NAMESPACE_ROOT = "rayplex/"
 HEAD_RESOURCE = "node:__internal_head__"
 SLIVER = 0.0001
 """How much of its tag each task, actor and bundle asks for: the smallest amount that Ray counts."""
+DRAINING, PLUGGED = f"{TAG_PREFIX}draining", f"{TAG_PREFIX}plugged"
+"""Marks on a node, hidden like tags. Their amounts are its deadline in seconds, or 1 for none; and its true CPUs."""
+KV_NAMESPACE = "rayplex"
+REQUESTS = "requests/"
 
 _V = TypeVar("_V")
 
@@ -26,6 +30,16 @@ def tags_in(resources: Mapping[str, object]) -> set[int]:
 
 def without_tags(resources: Mapping[str, _V]) -> dict[str, _V]:
     return {name: amount for name, amount in resources.items() if not name.startswith(TAG_PREFIX)}
+
+
+def requests_key(tag: str, ray_submission_id: str) -> str:
+    """Where in the GCS a job's `request_resources` is kept."""
+    return f"{REQUESTS}{tag}/{ray_submission_id}"
+
+
+def grace_key(ray_submission_id: str) -> str:
+    """Where the agent says how many seconds a job that it stops has to end."""
+    return f"grace/{ray_submission_id}"
 
 
 def prefix_of(virtual_cluster_id: str) -> str:

@@ -1,12 +1,12 @@
 """The connection to the database, and its migrations."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event, inspect, text
 from sqlalchemy.exc import DatabaseError
 
 from rayplex.core.errors import UnavailableError
@@ -43,6 +43,12 @@ class Database:
         self._thread.shutdown()
         self._connection.close()
         self.engine.dispose()
+
+
+def execute_many(connection: Connection, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
+    """With no rows, SQLAlchemy would run it once, with no parameters."""
+    if rows:
+        connection.execute(statement, rows)
 
 
 def _sqlite_engine(path: Path) -> Engine:

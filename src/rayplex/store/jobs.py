@@ -1,39 +1,53 @@
 """Jobs, their attempts, and the keys that make a repeated submission harmless."""
 
-from dataclasses import asdict
+from collections.abc import Collection, Mapping
+from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, delete, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, delete, insert, select, update
 
-from rayplex.core.jobs import Attempt, Job, JobRequest, JobStatus, Progress, StopCause
+from rayplex.core.jobs import NOT_STARTED, Attempt, Job, JobRequest, JobStatus, Progress, Stop, StopCause, Terms
+from rayplex.store.database import execute_many
 from rayplex.store.schema import attempt, idempotency_key, job
 
 _UNFINISHED = [status.value for status in JobStatus if not status.finished]
+_PLAIN_STATE = ("queued_ms", "held", "retries", "requeued_because", "log_start")
+_FIELDS: dict[type, list[str]] = {
+    kind: [each.name for each in fields(kind)] for kind in (JobRequest, Terms, Progress, Attempt, Stop)
+}
+_ADD_JOB, _ADD_ATTEMPT, _ADD_KEY = insert(job), insert(attempt), insert(idempotency_key)
+_SAVE_JOB = update(job).where(job.c.uid == bindparam("key"))
+_DROP_ATTEMPT = delete(attempt).where(
+    attempt.c.job_uid == bindparam("job_uid"), attempt.c.number == bindparam("number")
+)
 
 
-def add(connection: Connection, cluster_uid: str, new: Job, user: str, key: str | None) -> None:
-    values = {
-        "uid": new.uid,
-        "cluster_uid": cluster_uid,
-        "submission_id": new.submission_id,
-        "user_name": user,
-        "submitted_to": new.submitted_to,
-        "virtual_cluster_id": new.virtual_cluster_id,
-        "request": asdict(new.request),
-        "packages": new.packages,
-        "submitted_ms": new.submitted_ms,
-    }
-    connection.execute(insert(job), {**values, **_job_state(new)})
-    connection.execute(insert(attempt), {"job_uid": new.uid, "number": 1, **vars(new.attempt), **_attempt_state(new)})
-    if key is not None:
-        connection.execute(
-            insert(idempotency_key), {"cluster_uid": cluster_uid, "user_name": user, "key": key, "job_uid": new.uid}
-        )
-
-
-def save(connection: Connection, changed: Job) -> None:
-    connection.execute(update(job).where(job.c.uid == changed.uid), _job_state(changed))
-    connection.execute(update(attempt).where(attempt.c.job_uid == changed.uid), _attempt_state(changed))
+def put(connection: Connection, cluster_uid: str, jobs: Collection[Job], new: Mapping[str, str | None]) -> None:
+    """`new` has the uids of those that are not stored yet, each with its idempotency key."""
+    added = [each for each in jobs if each.uid in new]
+    execute_many(
+        connection, _ADD_JOB, [{**_identity(each), **_state(each), "cluster_uid": cluster_uid} for each in added]
+    )
+    execute_many(connection, _SAVE_JOB, [{**_state(each), "key": each.uid} for each in jobs if each.uid not in new])
+    keys = [
+        {"cluster_uid": cluster_uid, "user_name": each.user, "key": new[each.uid], "job_uid": each.uid}
+        for each in added
+        if new[each.uid] is not None
+    ]
+    execute_many(connection, _ADD_KEY, keys)
+    attempts = [
+        {
+            "job_uid": each.uid,
+            "number": each.attempt.number,
+            "ray_submission_id": each.attempt.ray_submission_id,
+            "started_ms": each.attempt.started_ms,
+            "ray_job_id": each.ray_job_id,
+        }
+        for each in jobs
+        if each.attempt and not each.queued
+    ]
+    execute_many(connection, _DROP_ATTEMPT, attempts)
+    execute_many(connection, _ADD_ATTEMPT, attempts)
 
 
 def remove(connection: Connection, job_uid: str) -> None:
@@ -41,64 +55,99 @@ def remove(connection: Connection, job_uid: str) -> None:
 
 
 def by_submission_id(connection: Connection, cluster_uid: str, submission_id: str) -> Job | None:
-    return _first(connection, _jobs_of(cluster_uid).where(job.c.submission_id == submission_id))
+    row = connection.execute(_BY_SUBMISSION_ID, {"uid": cluster_uid, "key": submission_id}).first()
+    return _job(row) if row else None
 
 
 def by_ray_job_id(connection: Connection, cluster_uid: str, ray_job_id: str) -> Job | None:
     """Ray counts from the start in each session, so this is the latest job that had the id."""
-    return _first(connection, _jobs_of(cluster_uid).where(attempt.c.ray_job_id == ray_job_id))
+    uids = connection.scalars(select(attempt.c.job_uid).where(attempt.c.ray_job_id == ray_job_id)).all()
+    found = (
+        _job(row)
+        for row in connection.execute(select(job).where(job.c.uid.in_(uids)))
+        if row.cluster_uid == cluster_uid
+    )
+    return max(found, key=lambda each: each.submitted_ns, default=None)
 
 
 def by_idempotency_key(connection: Connection, cluster_uid: str, user: str, key: str) -> Job | None:
     keys = idempotency_key.c
-    query = _jobs_of(cluster_uid).join(idempotency_key, keys.job_uid == job.c.uid)
-    return _first(connection, query.where(keys.cluster_uid == cluster_uid, keys.user_name == user, keys.key == key))
-
-
-def unfinished(connection: Connection, cluster_uid: str) -> list[Job]:
-    return [_job(row) for row in connection.execute(_jobs_of(cluster_uid).where(job.c.status.in_(_UNFINISHED)))]
-
-
-def newest(connection: Connection, cluster_uid: str, submitted_to: str | None, limit: int | None) -> list[Job]:
-    query = _jobs_of(cluster_uid).limit(limit)
-    if submitted_to is not None:
-        query = query.where(job.c.submitted_to == submitted_to)
-    return [_job(row) for row in connection.execute(query)]
-
-
-def _jobs_of(cluster_uid: str) -> Select[Any]:
-    return (
-        select(job, attempt)
-        .join(attempt, attempt.c.job_uid == job.c.uid)
-        .where(job.c.cluster_uid == cluster_uid)
-        .order_by(job.c.submitted_ms.desc())
-    )
-
-
-def _first(connection: Connection, query: Select[Any]) -> Job | None:
-    row = connection.execute(query.limit(1)).first()
+    query = select(job).join(idempotency_key, keys.job_uid == job.c.uid)
+    row = connection.execute(
+        query.where(keys.cluster_uid == cluster_uid, keys.user_name == user, keys.key == key)
+    ).first()
     return _job(row) if row else None
 
 
-def _job_state(of: Job) -> dict[str, object]:
-    stop_cause = of.stop_cause.value if of.stop_cause else None
-    return {"status": of.progress.status.value, "stop_cause": stop_cause, "ended_ms": of.ended_ms}
+def unfinished(connection: Connection, cluster_uid: str) -> list[Job]:
+    query = _jobs_of(cluster_uid).where(job.c.status.in_(_UNFINISHED))
+    return sorted(map(_job, connection.execute(query)), key=lambda each: each.submitted_ns)
 
 
-def _attempt_state(of: Job) -> dict[str, object]:
-    return {"progress": asdict(of.progress), "ray_job_id": of.ray_job_id}
+def newest(
+    connection: Connection,
+    cluster_uid: str,
+    submitted_to: str | None,
+    status: JobStatus | None,
+    before_ns: int | None,
+    limit: int | None,
+) -> list[Job]:
+    query = _jobs_of(cluster_uid).order_by(job.c.submitted_ns.desc()).limit(limit)
+    if submitted_to is not None:
+        query = query.where(job.c.submitted_to == submitted_to)
+    if status is not None:
+        query = query.where(job.c.status == status.value)
+    if before_ns is not None:
+        query = query.where(job.c.submitted_ns < before_ns)
+    return [_job(row) for row in connection.execute(query)]
+
+
+def _jobs_of(cluster_uid: object) -> Select[Any]:
+    return select(job).where(job.c.cluster_uid == cluster_uid)
+
+
+_BY_SUBMISSION_ID = _jobs_of(bindparam("uid")).where(job.c.submission_id == bindparam("key"))
+
+
+def _given(record: object) -> dict[str, Any]:
+    return {name: value for name in _FIELDS[type(record)] if (value := getattr(record, name)) is not None}
+
+
+def _identity(of: Job) -> dict[str, object]:
+    return {
+        "uid": of.uid,
+        "submission_id": of.submission_id,
+        "user_name": of.user,
+        "submitted_to": of.submitted_to,
+        "submitted_ns": of.submitted_ns,
+        "request": _given(of.request),
+        "packages": of.packages,
+    }
+
+
+def _state(of: Job) -> dict[str, object]:
+    records = {"terms": of.terms, "attempt": of.attempt, "stop": of.stop, "progress": of.progress}
+    state = {
+        **{name: getattr(of, name) for name in _PLAIN_STATE},
+        **{name: _given(record) for name, record in records.items() if record and record is not NOT_STARTED},
+    }
+    return {"status": of.progress.status.value, "state": state, "ended_ms": of.ended_ms}
 
 
 def _job(row: Row[Any]) -> Job:
+    state = row.state
+    latest, stop, progress = (state.get(name) for name in ("attempt", "stop", "progress"))
     return Job(
         row.uid,
         row.submission_id,
-        row.virtual_cluster_id,
+        row.user_name,
         JobRequest(**row.request),
+        Terms(**state["terms"]),
         row.packages,
-        Attempt(row.ray_submission_id, row.ray_session),
-        row.submitted_ms,
-        Progress(**{**row.progress, "status": JobStatus(row.status)}),
-        row.ended_ms,
-        StopCause(row.stop_cause) if row.stop_cause else None,
+        row.submitted_ns,
+        attempt=Attempt(**latest) if latest else None,
+        stop=Stop(StopCause(stop["cause"]), stop["reason"]) if stop else None,
+        progress=Progress(**{**progress, "status": JobStatus(row.status)}) if progress else NOT_STARTED,
+        ended_ms=row.ended_ms,
+        **{name: state[name] for name in _PLAIN_STATE},
     )

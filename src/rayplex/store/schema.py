@@ -5,6 +5,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Float,
     ForeignKey,
     ForeignKeyConstraint,
     Index,
@@ -15,6 +16,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from rayplex.core.metering import Account, Amounts
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -23,6 +26,13 @@ metadata = MetaData(
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     }
 )
+
+
+def _names_a_virtual_cluster(column: str) -> ForeignKeyConstraint:
+    """Checked at the commit, so that many changes can be written in any order."""
+    target = ["virtual_cluster.cluster_uid", "virtual_cluster.id"]
+    return ForeignKeyConstraint(["cluster_uid", column], target, deferrable=True, initially="DEFERRED")
+
 
 server = Table(
     "server",
@@ -61,6 +71,10 @@ cluster = Table(
     Column("suspended", Boolean, nullable=False),
     # The address, token and certificate of an attached cluster's agent.
     Column("attached", JSON(none_as_null=True)),
+    Column("prices", JSON, nullable=False),
+    # Machines, each with its deadline.
+    Column("cordons", JSON, nullable=False),
+    Column("metered_until_ms", BigInteger),
     UniqueConstraint("workspace", "name"),
 )
 
@@ -70,6 +84,7 @@ worker_group = Table(
     Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
     Column("name", String, primary_key=True),
     Column("count", Integer, nullable=False),
+    Column("max_count", Integer),
     Column("cpus", Integer, nullable=False),
     Column("resources", JSON, nullable=False),
 )
@@ -84,8 +99,10 @@ virtual_cluster = Table(
     Column("divisible", Boolean, nullable=False),
     Column("tag", Integer, nullable=False),
     Column("revision", BigInteger, nullable=False),
+    # The settings that differ from their defaults.
+    Column("policy", JSON, nullable=False),
     # No child outlives its parent.
-    ForeignKeyConstraint(["cluster_uid", "parent_id"], ["virtual_cluster.cluster_uid", "virtual_cluster.id"]),
+    _names_a_virtual_cluster("parent_id"),
     Index(None, "cluster_uid", "parent_id"),
     # Two clusters with one tag would run each other's work.
     UniqueConstraint("cluster_uid", "tag"),
@@ -100,8 +117,9 @@ node = Table(
     Column("hostname", String, nullable=False),
     Column("holder", String, nullable=False),
     Column("alive", Boolean, nullable=False),
+    Column("drain", JSON(none_as_null=True)),
     # Every node has exactly one holder, and it exists.
-    ForeignKeyConstraint(["cluster_uid", "holder"], ["virtual_cluster.cluster_uid", "virtual_cluster.id"]),
+    _names_a_virtual_cluster("holder"),
     Index(None, "cluster_uid", "holder"),
 )
 
@@ -127,18 +145,18 @@ job = Table(
     Column("cluster_uid", ForeignKey("cluster.uid"), nullable=False),
     Column("submission_id", String, nullable=False),
     Column("user_name", ForeignKey("user.name"), nullable=False),
-    # The virtual cluster that the job was sent to, and the one it runs in; they differ if it has a job cluster.
     Column("submitted_to", String, nullable=False),
-    Column("virtual_cluster_id", String, nullable=False),
+    Column("submitted_ns", BigInteger, nullable=False),
     Column("request", JSON, nullable=False),
     Column("packages", JSON, nullable=False),
     Column("status", String, nullable=False),
-    Column("stop_cause", String),
-    Column("submitted_ms", BigInteger, nullable=False),
+    # Its terms, progress and latest attempt.
+    Column("state", JSON, nullable=False),
     Column("ended_ms", BigInteger),
     UniqueConstraint("cluster_uid", "submission_id"),
-    Index(None, "cluster_uid", "submitted_ms"),
-    Index(None, "cluster_uid", "status"),
+    Index(None, "cluster_uid", "submitted_ns"),
+    Index(None, "cluster_uid", "submitted_to", "submitted_ns"),
+    Index(None, "cluster_uid", "status", "submitted_ns"),
 )
 
 attempt = Table(
@@ -148,9 +166,40 @@ attempt = Table(
     Column("number", Integer, primary_key=True),
     # Ray refuses an id that it has seen, which is what keeps an attempt from starting twice.
     Column("ray_submission_id", String, nullable=False, unique=True),
-    Column("ray_session", String, nullable=False),
+    Column("started_ms", BigInteger, nullable=False),
     Column("ray_job_id", String, index=True),
-    Column("progress", JSON, nullable=False),
+)
+
+# What happened to each virtual cluster and job. A job's events are also its virtual cluster's, and outlive both.
+event = Table(
+    "event",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("cluster_uid", ForeignKey("cluster.uid"), nullable=False),
+    Column("at_ms", BigInteger, nullable=False),
+    Column("virtual_cluster_id", String, nullable=False),
+    Column("submission_id", String),
+    Column("job_uid", String, index=True),
+    Column("message", String, nullable=False),
+    Index(None, "cluster_uid", "virtual_cluster_id", "id"),
+)
+
+usage = Table(
+    "usage",
+    metadata,
+    Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
+    Column("hour_ms", BigInteger, primary_key=True),
+    *(Column(name, String, primary_key=True) for name in Account._fields),
+    *(Column(name, Float, nullable=False) for name in Amounts._fields),
+)
+
+# Each user's decayed use, for fair share.
+recent_use = Table(
+    "recent_use",
+    metadata,
+    Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
+    Column("user_name", ForeignKey("user.name"), primary_key=True),
+    Column("use", JSON, nullable=False),
 )
 
 package = Table(

@@ -1,17 +1,23 @@
 """Each cluster's tree of virtual clusters, and the history of who held which node."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
 from rayplex.core.audit import Holding
-from rayplex.core.tree import Change, Kind, Node, Tree, VirtualCluster
+from rayplex.core.policy import Policy, settings_of
+from rayplex.core.scheduling.outcome import Move
+from rayplex.core.tree import Drain, DrainCause, Kind, Node, Tree, VirtualCluster
+from rayplex.store.database import execute_many
 from rayplex.store.schema import holding, node, virtual_cluster
 
 # Built once: a change of the tree is on the path of a request, and building a statement costs more than running it.
-_THE_CLUSTER = (virtual_cluster.c.cluster_uid == bindparam("uid")) & (virtual_cluster.c.id == bindparam("key"))
-_REVISE_CLUSTER = update(virtual_cluster).where(_THE_CLUSTER)
-_DROP_CLUSTER = delete(virtual_cluster).where(_THE_CLUSTER)
+_DROP_CLUSTER, _DROP_NODE = (
+    delete(table).where(table.c.cluster_uid == bindparam("uid"), table.c.id == bindparam("key"))
+    for table in (virtual_cluster, node)
+)
 _ADD_CLUSTER, _ADD_NODE, _BEGIN_HOLDING = insert(virtual_cluster), insert(node), insert(holding)
-_DROP_NODE = delete(node).where(node.c.cluster_uid == bindparam("uid"), node.c.id == bindparam("key"))
 _END_HOLDING = update(holding).where(
     holding.c.cluster_uid == bindparam("uid"), holding.c.node_id == bindparam("key"), holding.c.until_ms.is_(None)
 )
@@ -21,11 +27,13 @@ def load(connection: Connection, cluster_uid: str) -> Tree:
     cluster_rows = select(virtual_cluster).where(virtual_cluster.c.cluster_uid == cluster_uid)
     return Tree(
         [
-            VirtualCluster(row.id, row.parent_id, Kind(row.kind), row.divisible, row.tag, row.revision)
+            VirtualCluster(
+                row.id, row.parent_id, Kind(row.kind), row.divisible, row.tag, row.revision, Policy(**row.policy)
+            )
             for row in connection.execute(cluster_rows.order_by(virtual_cluster.c.revision))
         ],
         [
-            Node(row.id, row.type, row.hostname, row.holder, row.alive)
+            Node(row.id, row.type, row.hostname, row.holder, row.alive, _drain(row.drain))
             for row in connection.execute(select(node).where(node.c.cluster_uid == cluster_uid))
         ],
     )
@@ -39,28 +47,48 @@ def history(connection: Connection, cluster_uid: str, from_ms: int) -> list[Hold
     return [Holding(*row) for row in connection.execute(query)]
 
 
-def put_cluster(connection: Connection, cluster_uid: str, cluster: VirtualCluster) -> None:
-    revised = connection.execute(_REVISE_CLUSTER, {"uid": cluster_uid, "key": cluster.id, "revision": cluster.revision})
-    if not revised.rowcount:
-        values = {**vars(cluster), "cluster_uid": cluster_uid, "kind": cluster.kind.value}
-        connection.execute(_ADD_CLUSTER, values)
+def put_clusters(connection: Connection, cluster_uid: str, clusters: Mapping[str, VirtualCluster | None]) -> None:
+    rows = [
+        {**vars(each), "cluster_uid": cluster_uid, "kind": each.kind.value, "policy": settings_of(each.policy)}
+        for each in clusters.values()
+        if each
+    ]
+    execute_many(connection, _DROP_CLUSTER, [{"uid": cluster_uid, "key": each} for each in clusters])
+    execute_many(connection, _ADD_CLUSTER, rows)
 
 
-def apply(connection: Connection, cluster_uid: str, change: Change, now_ms: int) -> None:
-    for cluster in change.put_clusters:
-        put_cluster(connection, cluster_uid, cluster)
-    touched = (*change.drop_nodes, *(each.id for each in change.put_nodes))
-    if keys := [{"uid": cluster_uid, "key": node_id} for node_id in touched]:
-        connection.execute(_DROP_NODE, keys)
-        connection.execute(_END_HOLDING, [{**key, "until_ms": now_ms} for key in keys])
-    if change.put_nodes:
-        connection.execute(_ADD_NODE, [{**vars(each), "cluster_uid": cluster_uid} for each in change.put_nodes])
-    common = {"cluster_uid": cluster_uid, "cause": change.cause, "from_ms": now_ms}
-    if holdings := [
-        {**common, "node_id": each.id, "node_type": each.type, "holder": each.holder}
-        for each in change.put_nodes
-        if each.alive
-    ]:
-        connection.execute(_BEGIN_HOLDING, holdings)
-    for cluster_id in change.drop_clusters:
-        connection.execute(_DROP_CLUSTER, {"uid": cluster_uid, "key": cluster_id})
+def put_nodes(connection: Connection, cluster_uid: str, nodes: Mapping[str, Node | None]) -> None:
+    rows = [
+        {**vars(each), "cluster_uid": cluster_uid, "drain": each.drain and vars(each.drain)}
+        for each in nodes.values()
+        if each
+    ]
+    execute_many(connection, _DROP_NODE, [{"uid": cluster_uid, "key": each} for each in nodes])
+    execute_many(connection, _ADD_NODE, rows)
+
+
+def record_moves(connection: Connection, cluster_uid: str, moves: Sequence[Move]) -> None:
+    next_ms: dict[str, int] = {}
+    rows = []
+    for at_ms, node_id, node_type, holder, cause in reversed(moves):
+        if holder is not None and next_ms.get(node_id) != at_ms:
+            times = {"from_ms": at_ms, "until_ms": next_ms.get(node_id)}
+            rows.append(
+                {
+                    "cluster_uid": cluster_uid,
+                    "node_id": node_id,
+                    "node_type": node_type,
+                    "holder": holder,
+                    "cause": cause,
+                    **times,
+                }
+            )
+        next_ms[node_id] = at_ms
+    execute_many(
+        connection, _END_HOLDING, [{"uid": cluster_uid, "key": key, "until_ms": ms} for key, ms in next_ms.items()]
+    )
+    execute_many(connection, _BEGIN_HOLDING, rows[::-1])
+
+
+def _drain(stored: Any) -> Drain | None:
+    return Drain(**{**stored, "cause": DrainCause(stored["cause"])}) if stored else None

@@ -13,7 +13,8 @@ from ray.core.generated.node_manager_pb2_grpc import NodeManagerServiceStub
 from rayplex.agent.private.rpc import Rpc
 from rayplex.core.demand import Request
 from rayplex.core.nodes import type_from_hardware
-from rayplex.core.resources import LabelRule, Resources, Shape
+from rayplex.core.resources import LabelRule, Resources, Shape, parse_selector
+from rayplex.runtime.membership import KV_NAMESPACE, REQUESTS
 
 VERSION: str = ray.__version__
 COMMIT: str = ray.__commit__
@@ -35,23 +36,24 @@ class RayNode:
     labels: dict[str, str]
     working: bool
     """Whether it runs or reserves anything, for anyone, or fetches a task's arguments, as of `SYNC_DELAY_S` ago."""
+    has_objects: bool
     raylet_address: str
     log_address: str
 
 
 @dataclass(frozen=True)
 class Load:
-    queued: list[Resources]
+    queued: list[Shape]
     active: bool
     """Whether the node is working, or only stores objects."""
 
 
 @dataclass(frozen=True)
-class Demand:
+class Waiting:
     groups: dict[str, Request]
     """Waiting placement groups by id, as they are now."""
-    singles: list[Request]
-    """The shapes of waiting tasks and actors, a second or two ago."""
+    singles: list[tuple[Request, int]]
+    """The shapes of waiting tasks and actors, and how many have each, a second or two ago."""
 
 
 def _node(node: Any) -> RayNode:
@@ -66,19 +68,20 @@ def _node(node: Any) -> RayNode:
         node.is_head_node,
         dict(node.labels),
         any("object_store_memory" not in activity for activity in activities),
+        any("object_store_memory" in activity for activity in activities),
         f"{node.node_manager_address}:{node.node_manager_port}",
         f"{node.node_manager_address}:{node.metrics_agent_port}",
     )
 
 
-def _shape(request: Any) -> Shape:
+def _shape(request: Any, amounts: str = "resources_bundle") -> Shape:
     # More than one selector means fallbacks, of which any will do.
     (selector,) = request.label_selectors if len(request.label_selectors) == 1 else [common_pb2.LabelSelector()]
     rules = (
         LabelRule(rule.label_key, tuple(rule.label_values), rule.operator == common_pb2.LABEL_OPERATOR_NOT_IN)
         for rule in selector.label_constraints
     )
-    return Shape(dict(request.resources_bundle), tuple(rules))
+    return Shape(dict(getattr(request, amounts)), tuple(rules))
 
 
 class RayCluster:
@@ -127,17 +130,36 @@ class RayCluster:
             raylet.GetResourceLoad, node_manager_pb2.GetResourceLoadRequest(), _RAYLET_TIMEOUT_S
         )
         demands = reply.resources.resource_load_by_shape.resource_demands
-        queued: list[Resources] = [dict(demand.shape) for demand in demands if demand.num_ready_requests_queued]
+        queued = [_shape(demand, "shape") for demand in demands if demand.num_ready_requests_queued]
         return Load(queued, active=reply.resources.idle_duration_ms == 0)
 
-    async def demand(self) -> Demand:
+    async def demand(self) -> Waiting:
         request = autoscaler_pb2.GetClusterResourceStateRequest()
         state = (await self._rpc.call(self._rpc.autoscaler.GetClusterResourceState, request)).cluster_resource_state
         groups = {}
         for gang in state.pending_gang_resource_requests:
             group_id, _, strategy = gang.details.partition("|")[0].partition(":")
             groups[group_id] = Request(tuple(map(_shape, gang.bundle_selectors[0].resource_requests)), strategy)
-        return Demand(groups, [Request((_shape(each.request),)) for each in state.pending_resource_requests])
+        return Waiting(
+            groups, [(Request((_shape(each.request),)), each.count) for each in state.pending_resource_requests]
+        )
+
+    async def requested(self) -> list[tuple[str, Shape, int]]:
+        """What jobs have asked for through `request_resources`: a tag's name, a shape and a count."""
+        return [
+            (key.split("/")[1], Shape(resources, parse_selector(selector)), count)
+            for key, value in (await self._rpc.kv_under(KV_NAMESPACE, REQUESTS)).items()
+            for resources, selector, count in json.loads(value)
+        ]
+
+    async def terminate_if_idle(self, node_id: str) -> bool:
+        """The raylet agrees only if it runs nothing and stores no object that is in use."""
+        request = autoscaler_pb2.DrainNodeRequest(
+            node_id=bytes.fromhex(node_id),
+            reason=autoscaler_pb2.DRAIN_NODE_REASON_IDLE_TERMINATION,
+            reason_message="Rayplex stopped this node because it was idle.",
+        )
+        return bool((await self._rpc.call(self._rpc.autoscaler.DrainNode, request)).is_accepted)
 
     async def group(self, group_id: str) -> tuple[str, bool]:
         """The id of the Ray job that made a placement group, and whether Ray has parked it."""

@@ -51,6 +51,25 @@ class Rpc:
         value: bytes = (await self.call(self.kv.InternalKVGet, request)).value
         return value
 
+    async def kv_put(self, namespace: str, key: str, value: str) -> None:
+        request = gcs.InternalKVPutRequest(
+            namespace=namespace.encode(), key=key.encode(), value=value.encode(), overwrite=True
+        )
+        await self.call(self.kv.InternalKVPut, request)
+
+    async def kv_delete(self, namespace: str, key: str, by_prefix: bool = False) -> None:
+        request = gcs.InternalKVDelRequest(namespace=namespace.encode(), key=key.encode(), del_by_prefix=by_prefix)
+        await self.call(self.kv.InternalKVDel, request)
+
+    async def kv_under(self, namespace: str, prefix: str) -> dict[str, bytes]:
+        request = gcs.InternalKVKeysRequest(namespace=namespace.encode(), prefix=prefix.encode())
+        if not (keys := (await self.call(self.kv.InternalKVKeys, request)).results):
+            return {}
+        reply = await self.call(
+            self.kv.InternalKVMultiGet, gcs.InternalKVMultiGetRequest(namespace=namespace.encode(), keys=keys)
+        )
+        return {each.key.decode(): each.value for each in reply.results}
+
     async def job_table(self, job_or_submission_id: str | None = None) -> list[Any]:
         """The GCS reads its whole table for this, however little is asked for."""
         request = gcs.GetAllJobInfoRequest(
@@ -68,8 +87,8 @@ class Rpc:
         reply = await self.call(self.groups.GetAllPlacementGroup, gcs.GetAllPlacementGroupRequest())
         return list(reply.placement_group_table_data)
 
-    async def kill_actor(self, actor_id: bytes) -> None:
-        request = gcs.KillActorViaGcsRequest(actor_id=actor_id, force_kill=True, no_restart=True)
+    async def kill_actor(self, actor_id: bytes, may_restart: bool = False) -> None:
+        request = gcs.KillActorViaGcsRequest(actor_id=actor_id, force_kill=True, no_restart=not may_restart)
         await self.call(self.actors.KillActorViaGcs, request)
 
     async def kill_named_actor(self, namespace: str, name: str) -> None:

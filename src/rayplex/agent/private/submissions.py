@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import math
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -13,9 +14,10 @@ from ray.core.generated.reporter_pb2_grpc import LogServiceStub
 
 from rayplex.agent.private.cluster import RayNode
 from rayplex.agent.private.rpc import Rpc
-from rayplex.core.demand import Request, parse_selector
+from rayplex.core.demand import Request
 from rayplex.core.errors import UnavailableError
-from rayplex.core.resources import Shape
+from rayplex.core.resources import Shape, parse_selector
+from rayplex.runtime.membership import KV_NAMESPACE, grace_key, requests_key, tag_name
 
 SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
 _LOG_POLL_S = 0.05
@@ -38,6 +40,14 @@ class Submissions:
 
     async def kill_supervisor(self, submission_id: str) -> None:
         await self._rpc.kill_named_actor("SUPERVISOR_ACTOR_RAY_NAMESPACE", SUPERVISOR_PREFIX + submission_id)
+
+    async def allow_grace(self, submission_id: str, seconds: float) -> None:
+        await self._rpc.kv_put(KV_NAMESPACE, grace_key(submission_id), str(math.ceil(seconds)))
+
+    async def forget(self, submission_id: str, tag: int) -> None:
+        """What we have kept in the GCS for a job that has ended."""
+        keys = (grace_key(submission_id), requests_key(tag_name(tag), submission_id))
+        await asyncio.gather(*(self._rpc.kv_delete(KV_NAMESPACE, key) for key in keys))
 
     async def waiting(self, ray_job_id: str) -> list[Request]:
         """The job's actors that have no node yet, and those of its tasks that report events."""

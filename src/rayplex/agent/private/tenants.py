@@ -14,7 +14,7 @@ from rayplex.agent.private.submissions import SUPERVISOR_PREFIX
 from rayplex.core.leftovers import Leftover
 from rayplex.runtime.environment import membership_in
 from rayplex.runtime.helpers import SERVE_CONTROLLER, SERVE_PROXY, is_helper
-from rayplex.runtime.membership import METADATA_KEY, Membership, prefix_of
+from rayplex.runtime.membership import KV_NAMESPACE, METADATA_KEY, Membership, prefix_of, requests_key, tag_name
 
 
 def membership_of(job: Any) -> Membership | None:
@@ -86,6 +86,9 @@ class Tenants:
             await self._forget_serve(prefix)
         return bool(own)
 
+    async def forget_requests(self, tag: int) -> None:
+        await self._rpc.kv_delete(KV_NAMESPACE, requests_key(tag_name(tag), ""), by_prefix=True)
+
     async def _end(self, leftover: Leftover) -> None:
         if leftover.kind != "placement_group":
             await self._rpc.kill_actor(bytes.fromhex(leftover.id))
@@ -95,5 +98,4 @@ class Tenants:
 
     async def _forget_serve(self, prefix: str) -> None:
         """A later controller would bring the applications back from their checkpoints."""
-        request = gcs.InternalKVDelRequest(namespace=b"serve", key=prefix.encode(), del_by_prefix=True)
-        await self._rpc.call(self._rpc.kv.InternalKVDel, request)
+        await self._rpc.kv_delete("serve", prefix, by_prefix=True)

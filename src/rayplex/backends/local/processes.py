@@ -4,7 +4,9 @@ Each has a record on disk with a random mark, written before it starts. The mark
 descendants', which is how we tell our processes from any other, whatever pids have been reused since.
 """
 
+import asyncio
 import contextlib
+import os
 import secrets
 import subprocess
 import sys
@@ -79,6 +81,25 @@ class Process:
     def _mark(self) -> str | None:
         mark: str | None = (read_json(self._record) or {}).get("mark")
         return mark
+
+
+async def first_to_end(processes: Sequence[Process]) -> Process:
+    loop, descriptors = asyncio.get_running_loop(), []
+    stirred = asyncio.Event()
+    try:
+        for process in processes:
+            # Without pidfds, which came with Linux 5.3, the polling below does all the waiting.
+            with contextlib.suppress(OSError, KeyError, AttributeError):
+                descriptors.append(os.pidfd_open((read_json(process._record) or {})["pid"]))
+                loop.add_reader(descriptors[-1], stirred.set)
+        while not (ended := next((each for each in processes if not each.is_running()), None)):
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(stirred.wait(), None if len(descriptors) == len(processes) else 1)
+        return ended
+    finally:
+        for descriptor in descriptors:
+            loop.remove_reader(descriptor)
+            os.close(descriptor)
 
 
 def end(processes: Iterable[Process]) -> None:

@@ -2,7 +2,7 @@
 
 import ray._raylet
 
-from . import driver, last_words, neighbours, serve, view
+from . import driver, elasticity, last_words, neighbours, serve, view
 from .submission import FencedCoreWorker
 
 
@@ -10,6 +10,7 @@ def install() -> None:
     ray._raylet.CoreWorker = FencedCoreWorker
     driver.install()
     view.install()
+    elasticity.install()
     neighbours.install()
     last_words.install()
     serve.install()

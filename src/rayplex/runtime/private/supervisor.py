@@ -1,4 +1,4 @@
-"""Changes to Ray's job supervisor: its driver is forked where that is the same, and its end is noticed at once."""
+"""Changes to Ray's job supervisor: it forks its driver, notices its end at once, and gives it our grace period."""
 
 import asyncio
 import contextlib
@@ -17,6 +17,7 @@ from ray._private.worker import global_worker
 from ray.dashboard.modules.job.job_supervisor import JobSupervisor
 
 from ..forking import stub
+from ..membership import KV_NAMESPACE, grace_key
 from .patching import around
 
 # Words and quoted text in which a shell would expand, redirect and chain nothing.
@@ -71,6 +72,15 @@ def install() -> None:
             return original(supervisor, *args, **options)
         finally:
             subprocess.Popen = start  # type: ignore[misc]
+
+    @around(JobSupervisor, "_kill_processes")
+    def kill_processes(original: Callable[..., None], supervisor: Any, *args: Any) -> None:
+        # Ray reads this variable between its first signal and its last.
+        if grace := global_worker.gcs_client.internal_kv_get(
+            grace_key(supervisor._job_id).encode(), KV_NAMESPACE.encode()
+        ):
+            os.environ["RAY_JOB_STOP_WAIT_TIME_S"] = grace.decode()
+        original(supervisor, *args)
 
     async def wait_for_exit(supervisor: Any, driver: Any) -> Any:
         # Without pidfds, which came with Linux 5.3, Ray's own polling does all the waiting.

@@ -30,6 +30,9 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("suspended", sa.Boolean(), nullable=False),
         sa.Column("attached", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("prices", sa.JSON(), nullable=False),
+        sa.Column("cordons", sa.JSON(), nullable=False),
+        sa.Column("metered_until_ms", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_cluster_workspace")),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_cluster")),
         sa.UniqueConstraint("workspace", "name", name=op.f("uq_cluster_workspace_name")),
@@ -49,6 +52,25 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_token_user_name")),
         sa.PrimaryKeyConstraint("sha256", name=op.f("pk_token")),
     )
+    op.create_table(
+        "event",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("at_ms", sa.BigInteger(), nullable=False),
+        sa.Column("virtual_cluster_id", sa.String(), nullable=False),
+        sa.Column("submission_id", sa.String(), nullable=True),
+        sa.Column("job_uid", sa.String(), nullable=True),
+        sa.Column("message", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_event_cluster_uid")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_event")),
+    )
+    op.create_index(
+        op.f("ix_event_cluster_uid_virtual_cluster_id_id"),
+        "event",
+        ["cluster_uid", "virtual_cluster_id", "id"],
+        unique=False,
+    )
+    op.create_index(op.f("ix_event_job_uid"), "event", ["job_uid"], unique=False)
     op.create_table(
         "holding",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -72,20 +94,56 @@ def upgrade() -> None:
         sa.Column("submission_id", sa.String(), nullable=False),
         sa.Column("user_name", sa.String(), nullable=False),
         sa.Column("submitted_to", sa.String(), nullable=False),
-        sa.Column("virtual_cluster_id", sa.String(), nullable=False),
+        sa.Column("submitted_ns", sa.BigInteger(), nullable=False),
         sa.Column("request", sa.JSON(), nullable=False),
         sa.Column("packages", sa.JSON(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
-        sa.Column("stop_cause", sa.String(), nullable=True),
-        sa.Column("submitted_ms", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
         sa.Column("ended_ms", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_job_cluster_uid")),
         sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_job_user_name")),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_job")),
         sa.UniqueConstraint("cluster_uid", "submission_id", name=op.f("uq_job_cluster_uid_submission_id")),
     )
-    op.create_index(op.f("ix_job_cluster_uid_status"), "job", ["cluster_uid", "status"], unique=False)
-    op.create_index(op.f("ix_job_cluster_uid_submitted_ms"), "job", ["cluster_uid", "submitted_ms"], unique=False)
+    op.create_index(
+        op.f("ix_job_cluster_uid_status_submitted_ns"), "job", ["cluster_uid", "status", "submitted_ns"], unique=False
+    )
+    op.create_index(op.f("ix_job_cluster_uid_submitted_ns"), "job", ["cluster_uid", "submitted_ns"], unique=False)
+    op.create_index(
+        op.f("ix_job_cluster_uid_submitted_to_submitted_ns"),
+        "job",
+        ["cluster_uid", "submitted_to", "submitted_ns"],
+        unique=False,
+    )
+    op.create_table(
+        "recent_use",
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("user_name", sa.String(), nullable=False),
+        sa.Column("use", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_recent_use_cluster_uid")),
+        sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_recent_use_user_name")),
+        sa.PrimaryKeyConstraint("cluster_uid", "user_name", name=op.f("pk_recent_use")),
+    )
+    op.create_table(
+        "usage",
+        sa.Column("cluster_uid", sa.String(), nullable=False),
+        sa.Column("hour_ms", sa.BigInteger(), nullable=False),
+        sa.Column("virtual_cluster_id", sa.String(), nullable=False),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("node_type", sa.String(), nullable=False),
+        sa.Column("node_held", sa.Float(), nullable=False),
+        sa.Column("node_used", sa.Float(), nullable=False),
+        sa.Column("cpu_held", sa.Float(), nullable=False),
+        sa.Column("cpu_used", sa.Float(), nullable=False),
+        sa.Column("gpu_held", sa.Float(), nullable=False),
+        sa.Column("gpu_used", sa.Float(), nullable=False),
+        sa.Column("jobs_started", sa.Float(), nullable=False),
+        sa.Column("queue_wait", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_usage_cluster_uid")),
+        sa.PrimaryKeyConstraint(
+            "cluster_uid", "hour_ms", "virtual_cluster_id", "user", "node_type", name=op.f("pk_usage")
+        ),
+    )
     op.create_table(
         "virtual_cluster",
         sa.Column("cluster_uid", sa.String(), nullable=False),
@@ -95,10 +153,13 @@ def upgrade() -> None:
         sa.Column("divisible", sa.Boolean(), nullable=False),
         sa.Column("tag", sa.Integer(), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("policy", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(
             ["cluster_uid", "parent_id"],
             ["virtual_cluster.cluster_uid", "virtual_cluster.id"],
             name=op.f("fk_virtual_cluster_cluster_uid_parent_id"),
+            initially="DEFERRED",
+            deferrable=True,
         ),
         sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_virtual_cluster_cluster_uid")),
         sa.PrimaryKeyConstraint("cluster_uid", "id", name=op.f("pk_virtual_cluster")),
@@ -112,6 +173,7 @@ def upgrade() -> None:
         sa.Column("cluster_uid", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("count", sa.Integer(), nullable=False),
+        sa.Column("max_count", sa.Integer(), nullable=True),
         sa.Column("cpus", sa.Integer(), nullable=False),
         sa.Column("resources", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_worker_group_cluster_uid")),
@@ -122,9 +184,8 @@ def upgrade() -> None:
         sa.Column("job_uid", sa.String(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("ray_submission_id", sa.String(), nullable=False),
-        sa.Column("ray_session", sa.String(), nullable=False),
+        sa.Column("started_ms", sa.BigInteger(), nullable=False),
         sa.Column("ray_job_id", sa.String(), nullable=True),
-        sa.Column("progress", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["job_uid"], ["job.uid"], name=op.f("fk_attempt_job_uid"), ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("job_uid", "number", name=op.f("pk_attempt")),
         sa.UniqueConstraint("ray_submission_id", name=op.f("uq_attempt_ray_submission_id")),
@@ -150,10 +211,13 @@ def upgrade() -> None:
         sa.Column("hostname", sa.String(), nullable=False),
         sa.Column("holder", sa.String(), nullable=False),
         sa.Column("alive", sa.Boolean(), nullable=False),
+        sa.Column("drain", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
             ["cluster_uid", "holder"],
             ["virtual_cluster.cluster_uid", "virtual_cluster.id"],
             name=op.f("fk_node_cluster_uid_holder"),
+            initially="DEFERRED",
+            deferrable=True,
         ),
         sa.PrimaryKeyConstraint("cluster_uid", "id", name=op.f("pk_node")),
     )

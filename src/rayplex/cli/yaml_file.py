@@ -1,0 +1,104 @@
+"""A YAML or JSON file as text with line numbers, so that each value is read by its own rule and can be blamed."""
+
+import difflib
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import yaml
+
+from rayplex.client import InvalidError
+
+MAX_BYTES = 2**20
+MAX_KEYS = 200_000
+"""With its aliases expanded."""
+MAX_DEPTH = 40
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    line: int
+    key: str
+    value: "str | dict[str, Entry] | list[Entry] | None"
+
+    def error(self, problem: str) -> InvalidError:
+        return InvalidError(f"{self.path}, line {self.line}: {problem}")
+
+    def read(self, parse: Callable[[str], _T]) -> _T:
+        if not isinstance(self.value, str):
+            raise self.error(f"{self.key} needs a single value.")
+        try:
+            return parse(self.value)
+        except ValueError as error:
+            raise self.error(f"{self.key}: {error}.") from None
+
+    def entries(self) -> dict[str, "Entry"]:
+        if not isinstance(self.value, dict | None):
+            raise self.error(f"{self.key} must hold keys with values.")
+        return self.value or {}
+
+    def fields(self, known: Collection[str]) -> dict[str, "Entry"]:
+        """Letter case, and dashes for underscores, make no difference to these keys."""
+        found: dict[str, Entry] = {}
+        for key, entry in self.entries().items():
+            name = key.lower().replace("-", "_")
+            if name not in known:
+                close = difflib.get_close_matches(name, known, n=1)
+                hint = f"Did you mean {close[0]}?" if close else f"It takes {', '.join(known)}."
+                raise entry.error(f"{key!r} is not a key of {self.key}. {hint}")
+            if name in found:
+                raise entry.error(f"{name} is given twice.")
+            found[name] = entry
+        return found
+
+
+def read_yaml(path: Path) -> Entry:
+    with path.open("rb") as file:
+        content = file.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise InvalidError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    try:
+        root = yaml.compose(content, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise InvalidError(f"{path}, line {line}: {', '.join(filter(None, (error.context, error.problem)))}.") from None
+    except yaml.YAMLError as error:
+        raise InvalidError(f"{path} is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}.") from None
+    except RecursionError:
+        raise InvalidError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
+    return _Expansion(path).entry("the file", 1, root, 0)
+
+
+class _Expansion:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._count = 0
+
+    def entry(self, key: str, line: int, node: yaml.Node | None, depth: int) -> Entry:
+        self._count += 1
+        empty = Entry(self._path, line, key, None)
+        if depth > MAX_DEPTH or self._count > MAX_KEYS:
+            raise empty.error(f"the file expands past the limits of {MAX_DEPTH} levels and {MAX_KEYS} keys.")
+        if node is None or node.tag.endswith(":null"):
+            return empty
+        if isinstance(node, yaml.ScalarNode):
+            return Entry(self._path, line, key, node.value)
+        if isinstance(node, yaml.SequenceNode):
+            items = [self.entry(key, each.start_mark.line + 1, each, depth + 1) for each in node.value]
+            return Entry(self._path, line, key, items)
+        own: dict[str, Entry] = {}
+        merged: dict[str, Entry] = {}
+        for name, value in node.value:
+            if not isinstance(name, yaml.ScalarNode):
+                raise empty.error(f"a key of {key} is not plain text.")
+            entry = self.entry(name.value, name.start_mark.line + 1, value, depth + 1)
+            if name.tag.endswith(":merge"):
+                for source in entry.value if isinstance(entry.value, list) else [entry]:
+                    merged = {**source.entries(), **merged}
+            elif own.setdefault(name.value, entry) is not entry:
+                raise entry.error(f"{name.value!r} is given twice, first on line {own[name.value].line}.")
+        return Entry(self._path, line, key, {**merged, **own})

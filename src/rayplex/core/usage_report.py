@@ -1,0 +1,82 @@
+"""Usage as users ask for it: in hours, by some of an account's fields, for each period."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+from enum import Enum
+
+from rayplex.core.metering import HOUR_MS, Account, Amounts
+
+_DAY_MS = 24 * HOUR_MS
+_EPOCH = date(1970, 1, 1)
+
+
+class Period(str, Enum):
+    """In UTC. Weeks start on Monday."""
+
+    HOUR = "hour"
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+
+    @property
+    def step_ms(self) -> int:
+        """Totals of this length can be added up into such periods."""
+        return HOUR_MS if self is Period.HOUR else _DAY_MS
+
+    def start_of(self, at_ms: int) -> int:
+        day = _EPOCH + timedelta(milliseconds=at_ms)
+        days_in = {Period.WEEK: day.weekday(), Period.MONTH: day.day - 1}.get(self, 0)
+        return at_ms - days_in * _DAY_MS
+
+
+@dataclass(frozen=True)
+class UsageRow:
+    """A field that the report is not by is None."""
+
+    period_start_ms: int | None
+    virtual_cluster_id: str | None
+    user: str | None
+    node_type: str | None
+    node_hours_held: float
+    node_hours_used: float
+    cpu_hours_held: float
+    cpu_hours_used: float
+    gpu_hours_held: float
+    gpu_hours_used: float
+    jobs_started: int
+    mean_wait_s: float | None
+    cost: float | None
+    """Of the nodes held, at today's prices; None if none of them has one."""
+
+
+def hour_of(at_ms: int) -> int:
+    return at_ms - at_ms % HOUR_MS
+
+
+def report(
+    totals: Iterable[tuple[int | None, Mapping[str, str], Amounts]],
+    by: Sequence[str],
+    period: Period | None,
+    prices: Mapping[str, float],
+) -> list[UsageRow]:
+    sums: dict[tuple[int | None, str | None, str | None, str | None], tuple[Amounts, float | None]] = {}
+    for at_ms, account, amounts in totals:
+        cluster_id, user, node_type = (account[name] if name in by else None for name in Account._fields)
+        key = period.start_of(at_ms) if period and at_ms is not None else None, cluster_id, user, node_type
+        so_far, cost = sums.get(key, (Amounts(), None))
+        if (price := prices.get(account["node_type"])) is not None:
+            cost = (cost or 0) + price * amounts.node_held / 3600
+        sums[key] = so_far.plus(amounts), cost
+    return [
+        _row(key, *sums[key]) for key in sorted(sums, key=lambda key: tuple(filter(lambda part: part is not None, key)))
+    ]
+
+
+def _row(key: tuple[int | None, str | None, str | None, str | None], amounts: Amounts, cost: float | None) -> UsageRow:
+    held, used, cpus_held, cpus_used, gpus_held, gpus_used = (round(max(each, 0) / 3600, 6) for each in amounts[:6])
+    started = round(amounts.jobs_started)
+    mean_wait_s = round(amounts.queue_wait / started, 3) if started else None
+    return UsageRow(
+        *key, held, used, cpus_held, cpus_used, gpus_held, gpus_used, started, mean_wait_s, cost and round(cost, 6)
+    )

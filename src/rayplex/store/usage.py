@@ -1,0 +1,51 @@
+"""Usage, by the hour."""
+
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import Connection, bindparam, func, insert, select, update
+
+from rayplex.core.metering import Account, Amounts
+from rayplex.store.database import execute_many
+from rayplex.store.schema import cluster, usage
+
+_KEY = ("cluster_uid", "hour_ms", *Account._fields)
+_ADD_TO = (
+    update(usage)
+    .where(*(usage.c[name] == bindparam(f"the_{name}") for name in _KEY))
+    .values({name: usage.c[name] + bindparam(f"the_{name}") for name in Amounts._fields})
+)
+
+
+def add(connection: Connection, cluster_uid: str, totals: Mapping[tuple[int, Account], Amounts], now_ms: int) -> None:
+    hours = {hour_ms for hour_ms, _ in totals}
+    keys = select(*(usage.c[name] for name in _KEY[1:])).where(
+        usage.c.cluster_uid == cluster_uid, usage.c.hour_ms.in_(hours)
+    )
+    known = {(hour_ms, tuple(account)) for hour_ms, *account in connection.execute(keys)}
+    new, old = [], []
+    for (hour_ms, account), amounts in totals.items():
+        row = {"cluster_uid": cluster_uid, "hour_ms": hour_ms, **account._asdict(), **amounts._asdict()}
+        if (hour_ms, account) in known:
+            old.append({f"the_{name}": value for name, value in row.items()})
+        else:
+            new.append(row)
+    execute_many(connection, _ADD_TO, old)
+    execute_many(connection, insert(usage), new)
+    connection.execute(update(cluster).where(cluster.c.uid == cluster_uid).values(metered_until_ms=now_ms))
+
+
+def totals(
+    connection: Connection, cluster_uid: str, since_ms: int, until_ms: int, by: Sequence[str], step_ms: int | None
+) -> list[tuple[int | None, dict[str, str], Amounts]]:
+    """Summed for each value of the fields `by` of an account and, with `step_ms`, for each period of that length."""
+    period = [] if step_ms is None else [usage.c.hour_ms - usage.c.hour_ms % step_ms]
+    groups = [*period, *(usage.c[name] for name in by)]
+    query = (
+        select(*groups, *(func.sum(usage.c[name]) for name in Amounts._fields))
+        .where(usage.c.cluster_uid == cluster_uid, usage.c.hour_ms >= since_ms, usage.c.hour_ms < until_ms)
+        .group_by(*groups)
+    )
+    return [
+        (row[0] if period else None, dict(zip(by, row[len(period) :], strict=False)), Amounts(*row[len(groups) :]))
+        for row in connection.execute(query)
+    ]
