@@ -79,8 +79,8 @@ class Agent:
             self.set(node_id, tag=None)
         return web.json_response({"idle": idle, "work_waiting": False})
 
-    async def submit(self, request: web.Request) -> web.Response:
-        job_id, body = request.match_info["id"], await request.json()
+    async def run(self, request: web.Request) -> web.StreamResponse:
+        response, job_id, body = web.StreamResponse(), request.match_info["id"], await request.json()
         if job_id not in self.arrivals:
             self.arrivals[job_id] = time.time()
             tag, seconds = body["tenant"]["tag"], float(body["request"]["entrypoint"].split()[1])
@@ -88,10 +88,6 @@ class Agent:
             asyncio.get_running_loop().call_later(seconds, self.end, job_id)
             for node_id in list(self.members[tag]):
                 self.set(node_id, busy=True)
-        return web.json_response(None)
-
-    async def follow(self, request: web.Request) -> web.StreamResponse:
-        response, job_id = web.StreamResponse(), request.match_info["id"]
         await response.prepare(request)
         with contextlib.suppress(ConnectionError):
             while job_id in self.running:
@@ -122,8 +118,7 @@ def main() -> None:
     app.router.add_get("/nodes", agent.report)
     app.router.add_post("/tags/assign", agent.assign)
     app.router.add_post("/tags/release", agent.release)
-    app.router.add_put("/jobs/{id}", agent.submit)
-    app.router.add_post("/jobs/{id}/follow", agent.follow)
+    app.router.add_post("/jobs/{id}/run", agent.run)
     app.router.add_post("/jobs/{id}/stop", agent.stop)
     app.router.add_post("/end/{count}", agent.end_oldest)
     app.router.add_get("/arrivals", agent.list_arrivals)

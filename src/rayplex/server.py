@@ -8,6 +8,7 @@ import logging
 import os
 import socket
 import ssl
+import sys
 import time
 from pathlib import Path
 from typing import IO
@@ -86,6 +87,8 @@ async def _serve(home: Home, token: str, listener: socket.socket, tls: ssl.SSLCo
         gc.freeze()
         gc.set_threshold(10_000, 10, 1000)
         gc.enable()
+        # The database's thread gives up the interpreter at every row, and would wait 5 ms to get it back.
+        sys.setswitchinterval(0.0002)
         await uvicorn.Server(config).serve([listener])
     finally:
         await asyncio.shield(plane.close())

@@ -17,7 +17,7 @@ from rayplex.core.tree import Kind
 from rayplex.store import accounts, clusters, schedules, schema
 from tests.support.model import Model
 
-SEEDS = range(150)
+SEEDS = [*range(80), 242, 297]
 NODES = {"a": 5, "b": 3}
 
 

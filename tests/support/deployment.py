@@ -142,8 +142,9 @@ class Deployment:
         for job_id in [job.submission_id for job in self.client.list_jobs(limit=1000) if job.submission_id != spare]:
             self.client.stop_job(job_id)
             self.client.wait_for_job(job_id, timeout=60)
-            self.client.reap_job(job_id)
             self.client.delete_job(job_id)
+        for job_id in {each.submission_id for each in self.client.list_leftovers()}:
+            self.client.reap_job(job_id)
 
     def reset(self):
         self.end_jobs()

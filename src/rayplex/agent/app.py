@@ -54,8 +54,7 @@ class AgentApi:
         app.router.add_post("/tags/assign", self._assign)
         app.router.add_get("/packages/{name}", self._find_package)
         app.router.add_put("/packages/{name}", self._put_package)
-        app.router.add_put("/jobs/{id}", self._submit)
-        app.router.add_post("/jobs/{id}/follow", self._follow)
+        app.router.add_post("/jobs/{id}/run", self._run)
         app.router.add_post("/jobs/{id}/stop", self._stop)
         app.router.add_get("/jobs/{id}/record", self._record)
         app.router.add_post("/tags/clear", self._clear)
@@ -119,16 +118,6 @@ class AgentApi:
         await self._dashboard.put_package(request.match_info["name"], request.content.iter_any())
         return web.json_response(None)
 
-    async def _submit(self, request: web.Request) -> web.Response:
-        body = await request.json()
-        if body["session"] != self._ray.id:
-            raise ConflictError("The Ray cluster that this attempt was meant for has ended.")
-        submission_id, tenant = request.match_info["id"], body["tenant"]
-        await self._jobs.submit(
-            submission_id, await self._member(tenant, submission_id), tenant["tag"], body["request"]
-        )
-        return web.json_response(None)
-
     async def _stop(self, request: web.Request) -> web.Response:
         return web.json_response(await self._jobs.stop(request.match_info["id"], (await request.json())["grace_s"]))
 
@@ -185,13 +174,18 @@ class AgentApi:
             raise UnavailableError("The head's raylet is not alive.")
         return head
 
-    async def _follow(self, request: web.Request) -> web.StreamResponse:
+    async def _run(self, request: web.Request) -> web.StreamResponse:
         submission_id, body = request.match_info["id"], await request.json()
-        if await self._submissions.info(submission_id) is None:
+        tenant = body["tenant"]
+        if body["session"] != self._ray.id:
+            raise ConflictError("The Ray cluster that this attempt was meant for has ended.")
+        if body["request"]:
+            member = await self._member(tenant, submission_id)
+            await self._jobs.submit(submission_id, member, tenant["tag"], body["request"])
+        elif await self._submissions.info(submission_id) is None:
             raise NotFoundError(f"Ray has no job {submission_id}.")
 
         async def lines() -> AsyncIterator[dict[str, Any]]:
-            tenant = body["tenant"]
             items = self._jobs.follow(
                 submission_id, tenant["virtual_cluster_id"], tenant["tag"], body["offset"], body["may_get"]
             )

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import sys
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from typing import Any
 from rayplex.core.errors import UnavailableError
 
 TIMEOUT_S = 55
+
+logger = logging.getLogger(__name__)
 
 
 async def start_errand(
@@ -28,16 +31,17 @@ async def start_errand(
 
 async def run_errand(name: str, gcs_address: str, argument: object, env: Mapping[str, str]) -> Any:
     driver = await start_errand(name, gcs_address, env)
+    overdue = asyncio.get_running_loop().call_later(TIMEOUT_S, driver.kill)
     try:
-        answer, complaints = await asyncio.wait_for(
-            driver.communicate(json.dumps(argument).encode() + b"\n"), TIMEOUT_S
-        )
-    except asyncio.TimeoutError:
-        raise UnavailableError(f"Ray did not finish the {name} request in {TIMEOUT_S} s.") from None
+        answer, complaints = await driver.communicate(json.dumps(argument).encode() + b"\n")
     finally:
+        overdue.cancel()
         if driver.returncode is None:
             driver.kill()
-    if not answer:
-        cause = complaints.decode(errors="replace").strip().rpartition("\n")[2]
-        raise UnavailableError(f"The {name} request failed on the head: {cause}")
-    return json.loads(answer)
+    if answer:
+        return json.loads(answer)
+    output = complaints.decode(errors="replace").strip()
+    logger.warning("The %s errand failed:\n%s", name, output)
+    if overdue.when() <= asyncio.get_running_loop().time():
+        raise UnavailableError(f"Ray did not finish the {name} request in {TIMEOUT_S} s; see the agent's log.")
+    raise UnavailableError(f"The {name} request failed on the head: {output.splitlines()[-1] if output else ''}")

@@ -90,10 +90,6 @@ class AgentLink:
             with content.open("rb") as file:
                 await self._call("PUT", f"/packages/{quote(name)}", data=file)
 
-    async def submit(self, attempt: Attempt, tenant: Tenant, request: Mapping[str, Any]) -> None:
-        body = {"session": attempt.ray_session, "tenant": vars(tenant), "request": request}
-        await self._call("PUT", _job_path(attempt), json=body)
-
     async def stop(self, attempt: Attempt, grace_s: float | None) -> bool:
         """Whether Ray has the attempt at all."""
         return bool(await self._call("POST", f"{_job_path(attempt)}/stop", json={"grace_s": grace_s}))
@@ -118,12 +114,21 @@ class AgentLink:
     async def clear_tags(self) -> None:
         await self._call("POST", "/tags/clear")
 
-    async def follow(
-        self, attempt: Attempt, tenant: Tenant, offset: int, may_get: Sequence[tuple[Capacity, int]]
+    async def run(
+        self,
+        attempt: Attempt,
+        tenant: Tenant,
+        request: Mapping[str, Any] | None,
+        offset: int,
+        may_get: Sequence[tuple[Capacity, int]],
     ) -> AsyncIterator[Progress | bytes]:
-        """`may_get` has the nodes that the tenant can grow to have."""
-        body = {"tenant": vars(tenant), "offset": offset, "may_get": may_get}
-        async for line in self._lines(f"{_job_path(attempt)}/follow", body):
+        """Submit `request` unless Ray has the attempt already, and follow it from `offset` in its log.
+
+        `may_get` has the nodes that the tenant can grow to have.
+        """
+        where = {"session": attempt.ray_session, "tenant": vars(tenant)}
+        body = {**where, "request": request, "offset": offset, "may_get": may_get}
+        async for line in self._lines(f"{_job_path(attempt)}/run", body):
             if "log" in line:
                 yield base64.b64decode(line["log"])
             else:

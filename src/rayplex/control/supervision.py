@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from dataclasses import dataclass
+from typing import Any
 
 from rayplex.control.agent_link import Connected, Connection
 from rayplex.control.desk import Desk
@@ -97,14 +98,15 @@ class Supervision:
             raise ConflictError(RAY_ENDED)
         if job.stop and not await agent.stop(self.attempt, _grace_s(job)):
             raise ConflictError("The job was stopped before it reached Ray.")
+        request = None
         if job.progress.status is JobStatus.PENDING:
             await tagging.changed.until(
                 lambda: not self.job or tagging.is_tagged(job.virtual_cluster_id), TAGS_TIMEOUT_S
             )
-            await self._submit(job, connected)
+            request = await self._prepare(job, connected)
         tenant = self._partition.tenant(job.virtual_cluster_id)
         may_get = wishes.within_reach(self._desk.board, job.virtual_cluster_id)
-        async for item in agent.follow(self.attempt, tenant, logs.size(job.uid) - job.log_start, may_get):
+        async for item in agent.run(self.attempt, tenant, request, logs.size(job.uid) - job.log_start, may_get):
             await self.pass_on_stop()
             if not self.job:
                 return
@@ -118,7 +120,8 @@ class Supervision:
 
     async def _wind_up(self, end: Progress, connected: Connected) -> None:
         scheduler = self._desk.scheduler
-        await asyncio.to_thread(self._stores.logs.flush, self._job.uid)
+        if self._stores.logs.size(self._job.uid):
+            await asyncio.to_thread(self._stores.logs.flush, self._job.uid)
         if (failed := self.job) and end.status is JobStatus.FAILED and failed.may_retry and not failed.stop:
             await self._desk.changed.until(lambda: scheduler.loss_under(failed), DEATH_NOTICE_S)
         # What the attempt left behind would keep its nodes, and its names, from the next.
@@ -130,17 +133,17 @@ class Supervision:
             log_size = self._stores.logs.size(job.uid) if progress.status.finished else 0
             self._desk.now().advance(job.submission_id, progress, log_size, lost)
 
-    async def _submit(self, job: Job, connected: Connected) -> None:
+    async def _prepare(self, job: Job, connected: Connected) -> dict[str, Any]:
+        """Deliver its packages, and return what Ray is to be given."""
         for name, digest in job.packages.items():
             await connected.agent.deliver_package(
                 runtime_envs.delivered_name(name, digest), self._stores.packages.path(digest)
             )
-        request = {
+        return {
             **{name: value for name in _ENTRYPOINT_FIELDS if (value := getattr(job.request, name))},
             "runtime_env": runtime_envs.as_delivered(job.request.runtime_env, job.packages),
             "metadata": {"job_name": job.submission_id, **job.request.metadata},
         }
-        await connected.agent.submit(self.attempt, self._partition.tenant(job.virtual_cluster_id), request)
 
 
 def _grace_s(job: Job) -> float | None:

@@ -58,7 +58,7 @@ def _sqlite_engine(path: Path) -> Engine:
     def configure(connection: Any, _: object) -> None:
         # Left to itself, the driver would run schema changes outside the transaction.
         connection.isolation_level = None
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
+        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "cache_size = -65536"):
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")

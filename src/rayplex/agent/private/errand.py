@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import faulthandler
 import itertools
 import json
 import logging
@@ -12,6 +13,7 @@ from typing import Any
 
 import ray
 
+from rayplex.agent.errands import TIMEOUT_S
 from rayplex.core.resources import NODE_LABEL
 from rayplex.runtime.membership import PLUGGED
 from rayplex.runtime.private import fence
@@ -105,6 +107,8 @@ if __name__ == "__main__":
     # Whatever Ray prints must not mix with the answer.
     with os.fdopen(os.dup(1), "w") as answer:
         os.dup2(2, 1)
+        if sys.argv[1] != "plug":
+            faulthandler.dump_traceback_later(TIMEOUT_S - 5)
         errand: Any = {"plug": plug, "survey": survey, "serve": serve}[sys.argv[1]]
         json.dump(errand(sys.argv[2], json.loads(sys.stdin.readline() or "{}")), answer)
     ray.shutdown()

@@ -114,7 +114,8 @@ class Lane:
                 yield -rank, used, arrival, submission_id, queue.jobs[submission_id]
                 rank = priority
 
-        uses = {user: use(user) for user, _ in self._queues} if len(self._queues) > 1 else {}
+        users = {user for user, _ in self._queues}
+        uses = {user: use(user) for user in users} if len(users) > 1 else {}
         for entry in heapq.merge(*(ranked(*key, queue) for key, queue in self._queues.items())):
             yield entry[-1], -entry[0]
 

@@ -1,5 +1,6 @@
 """One pass over a pool: minimums first, then each waiting lane in its order, until something is given out."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
 
@@ -113,11 +114,19 @@ class Turn:
         self._wait(lane, first, route, may_gather)
         if self._gathering.freed_any:
             return True
-        if any(self._supply.free_within_reach(lane.party, name) for name in +lane.queued_nodes):
-            for job, rank in islice(queue, BACKFILL_DEPTH):
+        has_free = any(self._supply.free_within_reach(lane.party, name) for name in +lane.queued_nodes)
+        return has_free and self._backfill(lane, queue)
+
+    def _backfill(self, lane: Lane, queue: Queue) -> bool:
+        too_long: dict[object, float] = {}
+        for job, rank in islice(queue, BACKFILL_DEPTH):
+            size, length = tuple(job.terms.nodes.items()), job.terms.latest_end_ms(0) or math.inf
+            if size not in too_long or length < too_long[size]:
                 route = self._route_for(lane, job, job.terms.nodes)
-                if not (route[-1].lacking or board.is_unfit(job)):
-                    board.start(job, rank, self._supply.nodes(route))
+                if route[-1].lacking:
+                    too_long[size] = length
+                elif not self._board.is_unfit(job):
+                    self._board.start(job, rank, self._supply.nodes(route))
                     return True
         return False
 

@@ -78,7 +78,9 @@ if __name__ == "__main__":
     stay = sys.argv[1] == STAY
     command = sys.argv[1 + stay :]
     caller = {CALLER.encode(): b"%d" % posix.getppid()} if stay else {}
-    started = ask(command, {**posix.environ, **caller}, _inherited_files(), watched=stay)
+    # A raylet that has killed us waits for a pipe to close, so that must not live on in the fork.
+    files = {0: 0, 1: 1, 2: 2} if stay else _inherited_files()
+    started = ask(command, {**posix.environ, **caller}, files, watched=stay)
     if started is None:
         posix.execv(sys.executable, [sys.executable, *command])
     started[1].settimeout(None)
