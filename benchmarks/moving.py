@@ -15,7 +15,8 @@ from benchmarks.systems import Rayplex
 REPEATS = 5
 _BACKLOG = """
 import ray, time
-short, pending = ray.remote(num_cpus={cpus}, max_retries=0)(lambda: time.sleep(0.05)).remote, []
+options = dict(num_cpus={cpus}, max_retries=0, scheduling_strategy="DEFAULT" if {cpus} else "SPREAD")
+short, pending = ray.remote(**options)(lambda: time.sleep(0.05)).remote, []
 while True:
     pending += [short() for _ in range({backlog} - len(pending))]
     done, pending = ray.wait(pending, num_returns=5)
@@ -24,7 +25,9 @@ while True:
 
 
 def _until(condition: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 60
     while not condition():
+        assert time.monotonic() < deadline
         time.sleep(0.01)
 
 
