@@ -204,3 +204,29 @@ def test_a_tree_is_applied_whole_or_not_at_all():
     ]
     assert [len(model.held(each)) for each in (PRIMARY, "kept", "new", "new##sub")] == [0, 1, 1, 2]
     assert model.apply(kept=sized(1), new=sized(3, sub=sized(2))) == []
+
+
+@pytest.mark.parametrize(("deadline_s", "taken_after_s"), [(None, 50), (5, 5)])
+def test_a_minimum_does_not_wait_for_ever_on_a_drain_that_had_begun(deadline_s, taken_after_s):
+    model = Model(a=1)
+    model.create("old", {"a": 1}, reclaim_deadline_s=50)
+    model.occupy("a0")
+    model.update("old", {}, drain=Draining())
+    model.create("new", {"a": 1}, drain=Draining())
+    model.update("new", {"a": 1}, drain=Draining(deadline_s))
+    model.run(taken_after_s - 1)
+    assert model.held("new") == set()
+    model.run(2)
+    assert model.held("new") == {"a0"}
+
+
+def test_an_uncordoned_node_goes_to_the_job_that_waited_for_it():
+    model = Model(a=1, b=1)
+    model.cordon("b1")
+    model.create("borrower", {}, max_nodes=2)
+    model.flood("borrower", 2)
+    model.submit("j", None, {"b": 1})
+    assert model.why("j").summary.endswith("Cordoned: 1 of type b.")
+    model.run(10)
+    model.uncordon("b1")
+    assert model.order == ["j"]

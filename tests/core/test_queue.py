@@ -177,3 +177,14 @@ def test_a_job_that_no_longer_fits_holds_nobody_up_and_starts_when_it_does():
     assert model.why("big").summary.startswith("Queued until the cluster has more nodes.")
     model.join("a")
     assert model.order == ["running", "small", "big"]
+
+
+@pytest.mark.parametrize("sharing", [False, True])
+def test_a_preempted_job_does_not_slip_back_while_another_victim_writes_its_checkpoint(sharing):
+    model = (shared if sharing else pool)(2, preemption=True)
+    for name, nodes, grace_s, priority in [("quick", 1, 0, 0), ("slow", 1, 100, 0), ("urgent", 2, 0, 9)]:
+        where = {"to": "team", "cpus": 2 * nodes} if sharing else {"to": "pool", "nodes": {"a": nodes}}
+        model.submit(name, **where, grace_period_s=grace_s, priority=priority, time_limit_s=3600 if grace_s else 50)
+    assert model.why("urgent").estimated_start_ms == model.zero_ms + 100_000
+    model.run(101)
+    assert model.order == ["quick", "slow", "urgent"]

@@ -58,7 +58,8 @@ def test_the_tree_comes_to_match_the_file(plex):
         ("research", "ads", "line 9: 'ads' is given twice, first on line 5"),
         ("nightly", "a/b", "line 12: Invalid request, the virtual cluster id 'a/b'"),
         ("max_priority: 3", "max_nodes: 3", "line 3: Invalid request, the primary has every worker"),
-        (TREE, "", "line 1: there is no virtual_clusters key"),
+        (TREE, "", "line 1: there are no virtual_clusters"),
+        (TREE, "virtual_clusters:\n#  ads: {}", "line 1: there are no virtual_clusters"),
         (TREE, "virtual_clusters: &loop {x: {virtual_clusters: *loop}}", "line 1: the file expands past the limits"),
     ],
 )

@@ -53,7 +53,10 @@ def test_workers_come_with_demand_and_leave_unless_they_store_an_object(new_home
         ray.wait([made], fetch_local=False)
         tell("stored")
         hear("go")
-        return len(ray.get(made))
+        size = len(ray.get(made))
+        del made
+        hear("gone")
+        return size
 
     plex = new_home()
     plex.up("--nodes", "a=0:1,b=0:2")
@@ -67,7 +70,10 @@ def test_workers_come_with_demand_and_leave_unless_they_store_an_object(new_home
     eventually(lambda: plex.client.get_usage(by=["node_type"])[-1].node_hours_held * 3600 > 8)
 
     program.tell("go")
+    eventually(lambda: sum(map(is_alive, raylets)) == 1)
+    program.tell("gone")
     assert program.result() == 10**6
+    assert "Raylet is terminated" not in program.log()
     eventually(lambda: plex.client.list_nodes() == [] and not any(map(is_alive, raylets)))
     cluster = plex.client.get_cluster()
     assert (cluster.status, cluster.ready_workers, cluster.desired_workers) == ("READY", 0, 0)

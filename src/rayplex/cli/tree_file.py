@@ -16,11 +16,14 @@ class TreeFile:
     def __init__(self, path: Path) -> None:
         root = read_yaml(path)
         top = root.fields(("primary", _CHILDREN))
-        if _CHILDREN not in top:
-            raise root.error(f"there is no {_CHILDREN} key. To remove them all, write `{_CHILDREN}: {{}}`.")
+        if _CHILDREN not in top or top[_CHILDREN].value is None:
+            raise top.get(_CHILDREN, root).error(
+                f"there are no {_CHILDREN}. To remove them all, write `{_CHILDREN}: {{}}`."
+            )
         self._entries: dict[str, Entry] = {PRIMARY: top["primary"]} if "primary" in top else {}
         self.primary = _policy(top["primary"].fields(SETTINGS)) if "primary" in top else {}
         self.virtual_clusters = self._branches(top[_CHILDREN], "")
+        self.ids = self._entries.keys()
 
     def blame(self, error: RayplexError) -> RayplexError:
         """The server's refusal, with the line that caused it."""

@@ -51,6 +51,8 @@ def moment(text: str) -> int:
 @with_client
 def usage(client: Client, output_format: str, **query: Any) -> None:
     """Show the node, CPU and GPU hours held and used, queue waits and cost."""
+    if (query["since_ms"] or 0) >= (query["until_ms"] or float("inf")):
+        raise click.UsageError("--since must be before --until.")
     found = [{"period": _utc(each.period_start_ms), **asdict(each)} for each in client.get_usage(**query)]
     keys = [*(["period"] if query["period"] else []), *query["by"]]
     priced = any(row["cost"] is not None for row in found)

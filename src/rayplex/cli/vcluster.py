@@ -175,12 +175,10 @@ def apply(client: Client, file: Path, dry_run: bool, deadline_s: float | None, w
         click.echo("\n".join(map(_describe, differences)) or "The virtual clusters already match the file.")
     if dry_run:
         click.echo("Nothing was changed.", err=True)
-    elif differences:
-        unsettled = (each for each in client.list_virtual_clusters(detail=True, limit=100_000)[1:] if not each.settled)
-        changed = {each.virtual_cluster_id for each in differences}
-        _see_through(
-            client, [each.virtual_cluster_id for each in unsettled if each.virtual_cluster_id in changed], wait
-        )
+    else:
+        logical = client.list_virtual_clusters(detail=True, limit=100_000)[1:]
+        unsettled = (each for each in logical if each.virtual_cluster_id in tree.ids and not each.settled)
+        _see_through(client, [each.virtual_cluster_id for each in unsettled], wait)
 
 
 @vcluster.command()

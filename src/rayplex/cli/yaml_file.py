@@ -30,7 +30,9 @@ class Entry:
 
     def read(self, parse: Callable[[str], _T]) -> _T:
         if not isinstance(self.value, str):
-            raise self.error(f"{self.key} needs a single value.")
+            raise self.error(
+                f"{self.key} needs a single value{', after a colon and a space' if ':' in self.key else ''}."
+            )
         try:
             return parse(self.value)
         except ValueError as error:

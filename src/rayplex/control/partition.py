@@ -17,7 +17,7 @@ from rayplex.core.errors import BusyError
 from rayplex.core.names import PRIMARY
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.scheduling import declaring, resizing
-from rayplex.core.scheduling.node_states import NodeState, node_state
+from rayplex.core.scheduling.node_states import NodeState, node_state, without_a_node
 from rayplex.core.scheduling.resizing import Draining
 from rayplex.core.tree import VirtualCluster
 
@@ -53,10 +53,9 @@ class Partition:
         """Those that drain come first."""
         nodes = self.tree.members(self.tree.get(cluster_id).id) if cluster_id else self.tree.nodes.values()
         board = self._desk.scheduler.at(now_ms()).board
-        return [
-            node_state(board, node)
-            for node in sorted(nodes, key=lambda node: (not node.drain, node.type, node.holder))[:limit]
-        ]
+        first = sorted(nodes, key=lambda node: (not node.drain, node.type, node.holder))[:limit]
+        cordoned = () if cluster_id else self._desk.scheduler.drains.cordons
+        return [*(node_state(board, node) for node in first), *without_a_node(board, cordoned)][:limit]
 
     async def create(
         self,
@@ -112,6 +111,8 @@ class Partition:
             target = tree_file.target(self.tree, primary, now_ns())
             differences = target.differences(self.tree)
             await self._replace(target.changed, target.removed, deadline_s, dry_run)
+            if deadline_s is not None and not dry_run:
+                self._desk.now().hurry(deadline_s)
             return differences
 
         return await self.exclusively(compare_and_apply)

@@ -90,13 +90,13 @@ class Supervision:
         job, connected = self.job, self._connection.now
         if job and job.stop and connected and not self._stop_taken:
             with contextlib.suppress(UnavailableError):
-                self._stop_taken = await connected.agent.stop(self.attempt, _grace_s(job))
+                self._stop_taken = await connected.agent.stop(self.attempt, self._grace_s(job))
 
     async def _follow(self, job: Job, connected: Connected) -> None:
         agent, logs, tagging = connected.agent, self._stores.logs, self._partition.tagging
         if self.attempt.ray_session != connected.ray.session:
             raise ConflictError(RAY_ENDED)
-        if job.stop and not await agent.stop(self.attempt, _grace_s(job)):
+        if job.stop and not await agent.stop(self.attempt, self._grace_s(job)):
             raise ConflictError("The job was stopped before it reached Ray.")
         request = None
         if job.progress.status is JobStatus.PENDING:
@@ -145,8 +145,9 @@ class Supervision:
             "metadata": {"job_name": job.submission_id, **job.request.metadata},
         }
 
-
-def _grace_s(job: Job) -> float | None:
-    """None leaves it at Ray's three seconds."""
-    ours = job.stop and job.stop.cause in (StopCause.TIME_LIMIT, StopCause.DISPLACED)
-    return job.terms.grace_period_s if ours else None
+    def _grace_s(self, job: Job) -> float | None:
+        """None leaves it at Ray's three seconds. A job cannot choose for how long it keeps others waiting."""
+        cause, own = job.stop and job.stop.cause, job.terms.grace_period_s
+        if cause is StopCause.DISPLACED:
+            return min(own, self._partition.tree.get(job.submitted_to).policy.grace_period_s)
+        return own if cause is StopCause.TIME_LIMIT else None

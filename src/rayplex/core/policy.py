@@ -96,7 +96,7 @@ def check_replica_sets(replica_sets: ReplicaSets) -> None:
 
 def check_range(what: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most or math.isnan(value):
-        raise invalid(f"{what} must be from {least:.19g} to {most:.19g}, not {value}.")
+        raise invalid(f"{what} must be from {least} to {most}, not {value}.")
 
 
 def without_zeros(replica_sets: ReplicaSets) -> dict[str, int]:

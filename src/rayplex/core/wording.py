@@ -11,7 +11,11 @@ def duration(seconds: float) -> str:
 
 
 def amounts(resources: Mapping[str, float]) -> str:
-    return ", ".join(f"{round(amount, 4):.12g} {name}" for name, amount in sorted(resources.items()))
+    def one(name: str, amount: float) -> str:
+        large = name == "memory" and amount >= 2**24
+        return f"{round(amount / 2**30, 2):.12g} GiB of memory" if large else f"{round(amount, 4):.12g} {name}"
+
+    return ", ".join(one(*each) for each in sorted(resources.items()))
 
 
 def nodes(replica_sets: Mapping[str, float]) -> str:

@@ -227,9 +227,13 @@ class Board:
         old = self.jobs.pop(job.submission_id, None)
         if not job.finished:
             self.jobs[job.submission_id] = job
-        if old and old.running and job.running:
-            return
         lane = self.lane(*Party.of(job))
+        if old and old.running and job.running:
+            if job.stop and not old.stop:
+                lane.running.put(job.submission_id, self._latest_end_ms(job) or math.inf)
+                if lane.gangs:
+                    self._file_end(job.virtual_cluster_id)
+            return
         if old and old.queued:
             lane.dequeue(old, self.now_ms)
             _count(self.queued_for, lane.cluster_id, -1)
@@ -261,15 +265,17 @@ class Board:
 
     def _file_end(self, cluster_id: str) -> None:
         job = self.job_in(cluster_id)
-        if job and job.attempt:
-            ends_ms = job.terms.latest_end_ms(job.attempt.started_ms)
-        else:
-            ends_ms = self.ending.setdefault(cluster_id, self.now_ms)
+        ends_ms = self._latest_end_ms(job) if job else self.ending.setdefault(cluster_id, self.now_ms)
         if ends_ms is not None:
             self.ends[self.tree.pool_of(cluster_id)].put(cluster_id, ends_ms)
 
+    def _latest_end_ms(self, job: Job) -> int | None:
+        by_limit = job.terms.latest_end_ms(job.attempt.started_ms) if job.attempt else None
+        by_stop = self.now_ms + round(1000 * job.terms.grace_period_s) if job.stop else None
+        return min(filter(None, (by_limit, by_stop)), default=None)
+
     def _began(self, job: Job, started_ms: int, lane: Lane) -> None:
-        lane.run(job, job.terms.latest_end_ms(started_ms))
+        lane.run(job, self._latest_end_ms(job))
         if job.terms.time_limit_s is not None:
             self.wake(Alarm.TIME_LIMIT, job.submission_id, started_ms + 1000 * job.terms.time_limit_s)
         self._count_running(job, lane, 1)

@@ -86,9 +86,8 @@ def shed(
         shortfall[node.type] -= 1
         if shortfall[node.type] >= 0:
             call_off(board, [node])
-        elif deadline_ms is not None and node.drain:
-            hurried = replace(node, drain=replace(node.drain, deadline_ms=deadline_ms))
-            board.apply(Change(f"{cluster_id} updated", put_nodes=(hurried,)))
+        elif deadline_ms is not None:
+            hurry(board, node, deadline_ms)
 
     size = tree.counts[cluster_id].size
     excess = Counter(
@@ -129,3 +128,11 @@ def call_off(board: Board, nodes: Iterable[Node]) -> None:
         if node.drain and node.drain.cause is DrainCause.RECLAIM and not drain:
             board.note_node(node, "is no longer being reclaimed.")
         board.apply(Change("no longer draining", put_nodes=(replace(node, drain=drain),)))
+
+
+def hurry(board: Board, node: Node, deadline_ms: int) -> None:
+    """An earlier deadline stands."""
+    drain = node.drain
+    if drain and not drain.cause.if_idle and (drain.deadline_ms is None or deadline_ms < drain.deadline_ms):
+        board.note_node(node, f"is now to be drained{wording.within(deadline_ms, board.now_ms)}.")
+        board.apply(Change("hurried", put_nodes=(replace(node, drain=replace(drain, deadline_ms=deadline_ms)),)))

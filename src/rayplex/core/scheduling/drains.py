@@ -64,7 +64,9 @@ class Drains:
         nodes = self._nodes_of(machine)
         if not nodes and machine not in self.cordons:
             raise NotFoundError(f"No live node is on the machine {machine}. `rayplex node list` names the machines.")
-        self.cordons[machine] = None if deadline_s is None else board.now_ms + round(1000 * deadline_s)
+        self.cordons[machine] = (
+            self.cordons.get(machine) if deadline_s is None else board.now_ms + round(1000 * deadline_s)
+        )
         board.outcome.cordons = dict(self.cordons)
         board.note(PRIMARY, f"The machine {machine} is cordoned.")
         for node in nodes:

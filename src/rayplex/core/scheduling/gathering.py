@@ -8,7 +8,7 @@ from itertools import islice
 from rayplex.core import wording
 from rayplex.core.names import PRIMARY
 from rayplex.core.scheduling.board import Board
-from rayplex.core.scheduling.declaring import call_off
+from rayplex.core.scheduling.declaring import call_off, hurry
 from rayplex.core.scheduling.donors import Donors
 from rayplex.core.scheduling.lanes import Part, Party
 from rayplex.core.scheduling.standings import DEPTH, MS_PER_NODE, Standings
@@ -52,7 +52,7 @@ class Gathering:
                 missing[name] -= self._hold_free(
                     step, name, min(missing[name], step.need[name] - step.lacking.get(name, 0))
                 )
-                missing[name] -= self._count_on_drains(step, name, missing[name])
+                missing[name] -= self._count_on_drains(step, name, missing[name], claim)
                 missing[name] -= self._take_idle(step, name, missing[name])
         for name in missing if route[-1].cluster.id == PRIMARY else ():
             new = min(missing[name], self._board.capacity.startable(name) - self._to_start[name])
@@ -85,7 +85,7 @@ class Gathering:
         self._board.drain([node for node in held if not node.drain], DrainCause.WANTED, PRIMARY)
         return len(held)
 
-    def _count_on_drains(self, step: Step, node_type: str, count: int) -> int:
+    def _count_on_drains(self, step: Step, node_type: str, count: int, claim: Claim) -> int:
         coming = (
             node.id
             for node in self._board.nodes.draining.values()
@@ -95,6 +95,11 @@ class Gathering:
         )
         found = list(islice(coming, count))
         self._counted_on.update(found)
+        for node in (self._tree.nodes[each] for each in found) if claim.guaranteed else ():
+            assert node.drain
+            seconds = self._tree.clusters[self._tree.named(node.drain.leaves)].policy.reclaim_deadline_s
+            by_default = node.drain.deadline_ms or self._board.now_ms + round(1000 * seconds)
+            hurry(self._board, node, claim.deadline_ms or by_default)
         return len(found)
 
     def _take_idle(self, step: Step, node_type: str, count: int) -> int:

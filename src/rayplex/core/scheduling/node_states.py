@@ -1,5 +1,6 @@
 """Nodes as an admin lists them: who has each, and what keeps it there."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from rayplex.core import wording
@@ -31,6 +32,11 @@ def node_state(board: Board, node: Node) -> NodeState:
     )
 
 
+def without_a_node(board: Board, cordoned: Collection[str]) -> list[NodeState]:
+    absent = set(cordoned) - {each.machine for each in board.reports.values()} if cordoned else ()
+    return [NodeState("", machine, "", PRIMARY, "cordoned", "It has no node now.", None) for machine in sorted(absent)]
+
+
 def _state(board: Board, node: Node) -> tuple[str, str]:
     if not node.alive:
         return "dead", ""
@@ -53,7 +59,7 @@ def _busy(board: Board, node: Node) -> str:
     if node.holder in board.ending:
         return "Its job has ended; see `rayplex job leftovers`."
     residents = board.reports[node.id].residents
-    return f"Actors and bundles: {residents}." if residents else ""
+    return f"Drivers, actors and bundles: {residents}." if residents else ""
 
 
 def _why_kept(board: Board, node: Node) -> str:

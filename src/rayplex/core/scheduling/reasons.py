@@ -82,10 +82,16 @@ def _summary(board: Board, job: Job, lane: Lane) -> str:
     if lane.gangs and job.virtual_cluster_id in board.tree.clusters:
         return f"Queued until the earlier work in {job.virtual_cluster_id} has gone; see `rayplex job leftovers`."
     if unfit := board.why_unfit(job):
-        return f"Queued until the cluster has more nodes. {unfit}"
+        if shortfall := board.tree.shortfall(lane.cluster_id):
+            return f"Queued until {lane.cluster_id} has its minimum: it is short of {wording.nodes(shortfall)}."
+        cordons = f" Cordoned: {wording.nodes(board.nodes.cordoned)}." if board.nodes.cordoned.total() else ""
+        return f"Queued until the cluster has more nodes. {unfit}{cordons}"
     if board.free_slots(lane.cluster_id) <= 0:
         most = board.tree.clusters[lane.cluster_id].policy.max_running_jobs
-        return f"Queued: {lane.cluster_id} runs at most {most} jobs at a time."
+        rule = (
+            f"runs at most {wording.counted(most, 'job')} at a time" if most else "is paused: its max_running_jobs is 0"
+        )
+        return f"Queued: {lane.cluster_id} {rule}."
     if short := lacking(job.terms.need, _free(board, lane, job.terms.need)):
         if lane.gangs:
             return f"Queued for nodes: it needs {wording.nodes(job.terms.nodes)}, and lacks {wording.nodes(short)}."

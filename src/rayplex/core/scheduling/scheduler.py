@@ -225,6 +225,16 @@ class Scheduler:
                 self._deadlines[cluster.id] = deadline_ms
         self.board.reshaped()
 
+    def hurry(self, deadline_s: float) -> None:
+        """Have every virtual cluster at its size by then."""
+        deadline_ms = self.board.now_ms + round(1000 * deadline_s)
+        for node in list(self.board.nodes.draining.values()):
+            if node.drain and node.drain.cause is DrainCause.RESIZE:
+                declaring.hurry(self.board, node, deadline_ms)
+        for short in self.standings.short.values():
+            self._deadlines.update(dict.fromkeys(short, deadline_ms))
+            self.board.stale.update(short)
+
     def _note_revisions(self, clusters: Iterable[VirtualCluster]) -> None:
         for cluster in clusters:
             old = self.tree.clusters.get(cluster.id)

@@ -115,11 +115,19 @@ class Turn:
         if self._gathering.freed_any:
             return True
         has_free = any(self._supply.free_within_reach(lane.party, name) for name in +lane.queued_nodes)
-        return has_free and self._backfill(lane, queue)
+        return has_free and self._backfill(lane, self._behind(lane, first, queue))
+
+    def _behind(self, lane: Lane, first: Job, queue: Queue) -> Queue:
+        """The jobs that may start before the first. It would at once preempt one that took what it needs."""
+        policy = self._tree.clusters[lane.cluster_id].policy
+        for job, rank in islice(queue, BACKFILL_DEPTH):
+            in_its_way = policy.max_running_jobs is not None or job.terms.need.keys() & first.terms.need.keys()
+            if not (policy.preemption and rank < first.terms.priority and in_its_way):
+                yield job, rank
 
     def _backfill(self, lane: Lane, queue: Queue) -> bool:
         too_long: dict[object, float] = {}
-        for job, rank in islice(queue, BACKFILL_DEPTH):
+        for job, rank in queue:
             size, length = tuple(job.terms.nodes.items()), job.terms.latest_end_ms(0) or math.inf
             if size not in too_long or length < too_long[size]:
                 route = self._route_for(lane, job, job.terms.nodes)
@@ -146,7 +154,7 @@ class Turn:
             return True
         self._preempt(lane, first, short)
         until_ms = forecast.covered_at(short, forecast.releases_in(board, lane)) if short and not more else None
-        for job, rank in islice(queue, BACKFILL_DEPTH):
+        for job, rank in self._behind(lane, first, queue):
             ends_ms = job.terms.latest_end_ms(board.now_ms)
             in_time = until_ms is not None and ends_ms is not None and ends_ms <= until_ms
             room = unclaimed if in_time else less(unclaimed, first.terms.claim)

@@ -28,7 +28,7 @@ def refresh(board: Board, standings: Standings, cluster: VirtualCluster) -> None
             _review_growth(board, lane)
         ask, could_use = (_gang_asks if lane.gangs else _shared_asks)(board, lane, cluster)
         asks[lane], wanted = ask, wanted + could_use
-        lane.since_ms = (lane.since_ms or board.now_ms) if ask else None
+        lane.since_ms = (lane.since_ms or board.now_ms) if ask or lane.unfit else None
         if lane.has_queue:
             step_ms = min(_AGEING_LOOK_MS, 1000 * cluster.policy.ageing_s)
             board.wake(Alarm.LOOK_AGAIN, cluster.id, board.now_ms + step_ms)
