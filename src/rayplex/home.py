@@ -17,6 +17,8 @@ class Home:
         self.clusters = path / "clusters"
         self.packages = path / "packages"
         self.logs = path / "logs"
+        self.archive = path / "archive"
+        self.secret_key = path / "secret-key"
 
     @classmethod
     def current(cls) -> "Home":

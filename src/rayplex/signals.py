@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 
 class Signal:
@@ -36,3 +36,14 @@ class Signal:
                 return False
             await self.wait(left)
         return True
+
+
+async def until_any(signals: Iterable[Signal], condition: Callable[[], object], timeout: float | None = None) -> bool:
+    """Like `Signal.until`, for a condition that any of several signals may announce."""
+    waits = [asyncio.create_task(signal.until(condition)) for signal in signals]
+    try:
+        done, _ = await asyncio.wait(waits, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+        return bool(done)
+    finally:
+        for each in waits:
+            each.cancel()

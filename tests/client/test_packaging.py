@@ -2,9 +2,9 @@ import zipfile
 
 import pytest
 
-from rayplex.cli.runtime_env_file import read_runtime_env
+from rayplex.cli.yaml_file import read_yaml
 from rayplex.client import InvalidError
-from rayplex.client.packaging import upload_local_paths
+from rayplex.client.packaging import Uploader
 
 
 def uploads(runtime_env):
@@ -13,7 +13,7 @@ def uploads(runtime_env):
     def upload(name, content):
         uploaded[f"gcs://{name}"] = sorted(zipfile.ZipFile(content).namelist())
 
-    return upload_local_paths(runtime_env, lambda name: True, upload), uploaded
+    return Uploader(lambda name: True, upload, runtime_env).runtime_env(), uploaded
 
 
 @pytest.fixture
@@ -53,9 +53,8 @@ def test_a_missing_folder_is_named(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("pip: [a", "not usable YAML.* line 1"),
-        ("- a", "must hold a mapping"),
-        ("env_vars: {DAY: 2024-01-02}", "in quotes"),
+        ("pip: [a", "line 1: while parsing"),
+        ("- a", "must hold keys"),
         (
             "a: &a [1]\n"
             + "".join(f"{n}: &{n} [{f'*{m},' * 9}]\n" for m, n in zip("abcdefgh", "bcdefghi", strict=True)),
@@ -66,4 +65,17 @@ def test_a_missing_folder_is_named(tmp_path):
 def test_a_bad_runtime_env_file_is_named(tmp_path, text, cause):
     (tmp_path / "env.yaml").write_text(text)
     with pytest.raises(InvalidError, match=cause):
-        read_runtime_env(tmp_path / "env.yaml")
+        read_yaml(tmp_path / "env.yaml").mapping()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.yaml", "n: 1\r\n\r\nflag: True\r\nday: 2024-01-02"),
+        ("a.JSON", '{\r\n\t"n": 1,\n\t"flag": true, "day": "2024-01-02"}'),
+    ],
+)
+def test_files_read_the_same_however_they_were_saved(tmp_path, encoding, name, text):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    assert read_yaml(tmp_path / name).mapping() == {"n": 1, "flag": True, "day": "2024-01-02"}

@@ -8,7 +8,8 @@ from collections import Counter
 import pytest
 from sqlalchemy import create_engine, select
 
-from rayplex.core.clusters import Cluster
+from rayplex.core.access import User
+from rayplex.core.clusters import Cluster, ClusterSpec, ClusterStatus
 from rayplex.core.errors import RayplexError
 from rayplex.core.names import PRIMARY
 from rayplex.core.scheduling.resizing import Draining
@@ -28,9 +29,12 @@ class Chaos:
         self.connection = connection
         connection.exec_driver_sql("PRAGMA foreign_keys = ON")
         schema.metadata.create_all(connection)
-        accounts.begin_epoch(connection, "token")
-        connection.execute(schema.user.insert(), [{"name": "ann"}, {"name": "bob"}])
-        clusters.add(connection, Cluster("uid", "default", "c", (), False), self.model.tree.get(PRIMARY))
+        accounts.begin_epoch(connection, "token", 0)
+        for name in ("ann", "bob"):
+            accounts.put_user(connection, User(name))
+        clusters.add(
+            connection, Cluster("uid", "default", "c", ClusterSpec(), ClusterStatus.READY), self.model.tree.get(PRIMARY)
+        )
 
     def act(self):
         weights = {
@@ -156,7 +160,7 @@ class Chaos:
         """Of the server: all that the scheduler goes on with comes from the store."""
         model = self.model
         while model.outcomes:
-            schedules.write(self.connection, "uid", model.outcomes.pop(0))
+            schedules.write(self.connection, "uid", model.outcomes.pop(0), model.now_ms)
         stored = schedules.load(self.connection, "uid")
         assert (stored.tree.clusters, stored.tree.nodes) == (model.tree.clusters, model.tree.nodes)
         assert {job.submission_id: job for job in stored.unfinished} == model.board.jobs

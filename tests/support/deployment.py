@@ -80,15 +80,17 @@ class Deployment:
         self.folder = folder
         self.home = folder / "home"
         self.bin = bin_folder
+        self.tokens = {}
         self.enter = []
         """What to put before a command so that it runs on another host."""
         self.environment = {**clean_environment(), "RAYPLEX_HOME": str(self.home), **environment}
 
-    def shell(self, program, *arguments, check=True, **environment):
+    def shell(self, program, *arguments, check=True, stdin="", **environment):
         done = subprocess.run(
             [*self.enter, self.bin / program, *map(str, arguments)],
             env={**self.environment, **environment},
             cwd=self.folder,
+            input=stdin,
             capture_output=True,
             text=True,
         )
@@ -108,6 +110,7 @@ class Deployment:
         self.server, self.token = self.variables["RAYPLEX_ADDRESS"], self.variables["RAYPLEX_TOKEN"]
         self.endpoint = self.variables["RAY_ADDRESS"]
         self.client = Client(self.endpoint, self.token)
+        self.uid = self.client.get_cluster().uid
         return done
 
     def http(self, method, path, **options):
@@ -146,7 +149,22 @@ class Deployment:
         for job_id in {each.submission_id for each in self.client.list_leftovers()}:
             self.client.reap_job(job_id)
 
+    def user(self, name, role="member", workspace="default"):
+        """A new user's client."""
+        self.client.create_user(name, {workspace: role})
+        self.tokens[name] = self.client.create_token(name).token
+        return Client(self.endpoint, self.tokens[name])
+
     def reset(self):
+        for task in self.client.list_tasks():
+            self.client.update_task(task.name, schedule=None)
+            for run in self.client.list_runs(task.name):
+                self.client.wait_for_run(task.name, self.client.stop_run(task.name, run.number).number, 60)
+            self.client.delete_task(task.name)
+        for secret in self.client.list_secrets():
+            self.client.delete_secret(secret.name)
+        while self.tokens:
+            self.client.delete_user(self.tokens.popitem()[0])
         self.end_jobs()
 
         def only_the_primary_is_left():
@@ -161,8 +179,7 @@ class Deployment:
 
     @property
     def cluster_folder(self):
-        (folder,) = (self.home / "clusters").iterdir()
-        return folder
+        return self.home / "clusters" / self.uid
 
     def process(self, name):
         """`server`, `agent`, or the keeper of `head` or a worker such as `worker-a-0`."""

@@ -62,6 +62,7 @@ class AgentApi:
         app.router.add_post("/detached/reap", self._reap)
         app.router.add_post("/serve", self._serve)
         app.router.add_get("/survey", self._survey)
+        app.router.add_get("/dashboard/{path:.*}", self._dashboard.relay)
         return app
 
     @web.middleware
@@ -76,7 +77,8 @@ class AgentApi:
             if epoch < self._epoch:
                 raise UnavailableError(f"A newer server (epoch {self._epoch}) has taken over from this one ({epoch}).")
             self._epoch = epoch
-            self.watch.hurry()
+            if not request.path.startswith("/dashboard/"):
+                self.watch.hurry()
             return await handler(request)
         except RayplexError as error:
             return web.Response(status=error.status, text=str(error))
@@ -133,7 +135,18 @@ class AgentApi:
         return web.json_response(list(map(asdict, await self._tenants.detached())))
 
     async def _reap(self, request: web.Request) -> web.Response:
-        return web.json_response(list(map(asdict, await self._tenants.reap(await request.json()))))
+        submission_ids = await request.json()
+        reaped = await self._tenants.reap(submission_ids)
+        for each in submission_ids:
+            await self._submissions.forget_secrets(each)
+        return web.json_response(list(map(asdict, reaped)))
+
+    async def _drop_secrets(self, submission_id: str) -> None:
+        """Detached work needs them for as long as it can restart."""
+        if await self._submissions.has_secrets(submission_id):
+            owners = {each.ray_submission_id for each in await self._tenants.detached()}
+            if submission_id not in owners:
+                await self._submissions.forget_secrets(submission_id)
 
     async def _serve(self, request: web.Request) -> web.Response:
         body = await request.json()
@@ -180,7 +193,9 @@ class AgentApi:
         if body["session"] != self._ray.id:
             raise ConflictError("The Ray cluster that this attempt was meant for has ended.")
         if body["request"]:
-            member = await self._member(tenant, submission_id)
+            member = (await self._member(tenant, submission_id))._replace(has_secrets=bool(body["secrets"]))
+            if member.has_secrets:
+                await self._submissions.put_secrets(submission_id, body["secrets"])
             await self._jobs.submit(submission_id, member, tenant["tag"], body["request"])
         elif await self._submissions.info(submission_id) is None:
             raise NotFoundError(f"Ray has no job {submission_id}.")
@@ -190,6 +205,8 @@ class AgentApi:
                 submission_id, tenant["virtual_cluster_id"], tenant["tag"], body["offset"], body["may_get"]
             )
             async for item in items:
+                if not isinstance(item, bytes) and item.status.finished:
+                    await self._drop_secrets(submission_id)
                 yield (
                     {"log": base64.b64encode(item).decode()} if isinstance(item, bytes) else {"progress": asdict(item)}
                 )

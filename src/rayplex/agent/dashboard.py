@@ -1,4 +1,4 @@
-"""Ray's own Jobs API, on the head's dashboard."""
+"""The head's dashboard, which has Ray's own Jobs API."""
 
 import os
 from collections.abc import AsyncIterable, Mapping
@@ -6,15 +6,21 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+from aiohttp import web
+from yarl import URL
 
 from rayplex.core.errors import InvalidError, UnavailableError
+
+RELAYED_STATUS = "x-dashboard-status"
 
 
 class Dashboard:
     def __init__(self, address: str) -> None:
         token = os.environ.get("RAY_AUTH_TOKEN")
         headers = {"authorization": f"Bearer {token}"} if token else {}
-        self._http = aiohttp.ClientSession(f"http://{address}", headers=headers)
+        self._http = aiohttp.ClientSession(
+            f"http://{address}", headers=headers, connector=aiohttp.TCPConnector(limit=0)
+        )
 
     async def close(self) -> None:
         await self._http.close()
@@ -31,6 +37,27 @@ class Dashboard:
 
     async def stop(self, submission_id: str) -> None:
         await self._request("POST", f"/api/jobs/{quote(submission_id)}/stop")
+
+    async def relay(self, request: web.Request) -> web.StreamResponse:
+        """A GET, as it streams. The messages of a job's log socket come as a plain body."""
+        url, response = URL(request.raw_path.removeprefix("/dashboard"), encoded=True), web.StreamResponse()
+        try:
+            if url.path.endswith("/logs/tail"):
+                async with self._http.ws_connect(url) as socket:
+                    await response.prepare(request)
+                    async for message in socket:
+                        await response.write(str(message.data).encode())
+            else:
+                async with self._http.get(url, allow_redirects=False, timeout=aiohttp.ClientTimeout()) as answer:
+                    response.headers["content-type"] = answer.headers.get("content-type", "text/plain")
+                    response.headers[RELAYED_STATUS] = str(answer.status)
+                    await response.prepare(request)
+                    async for chunk in answer.content.iter_any():
+                        await response.write(chunk)
+        except (aiohttp.ClientError, ConnectionError) as error:
+            if not response.prepared:
+                raise UnavailableError(f"Ray's dashboard did not answer: {error}") from error
+        return response
 
     async def _request(self, method: str, path: str, **options: Any) -> int:
         try:

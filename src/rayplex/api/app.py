@@ -5,9 +5,11 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rayplex import __version__
 from rayplex.api import metrics, native, ray_jobs, ray_serve, ray_vclusters
+from rayplex.api.dashboard_proxy import create_proxy
 from rayplex.api.errors import error_response, invalid_fields
 from rayplex.api.guard import Guard
 from rayplex.control.plane import ControlPlane
@@ -16,11 +18,11 @@ from rayplex.core.errors import RayplexError, error_for_status
 ENDPOINT = "/w/{workspace}/c/{cluster}"
 
 
-def create_app(plane: ControlPlane) -> FastAPI:
+def create_app(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
     app = FastAPI(
         title="Rayplex", version=__version__, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
     )
-    app.state.plane = plane
+    app.state.plane, app.state.dashboard_port = plane, dashboard_port
     app.add_middleware(Guard, plane=plane)
     app.include_router(native.router)
     app.include_router(metrics.router)
@@ -29,7 +31,12 @@ def create_app(plane: ControlPlane) -> FastAPI:
             app.include_router(router, prefix=prefix, include_in_schema=False)
     for kind in (RayplexError, RequestValidationError, HTTPException):
         app.add_exception_handler(kind, _handle)
-    return app
+    proxy = create_proxy(plane)
+
+    async def by_port(scope: Scope, receive: Receive, send: Send) -> None:
+        await (proxy if scope["server"][1] == dashboard_port else app)(scope, receive, send)
+
+    return by_port
 
 
 async def _handle(connection: HTTPConnection, error: Exception) -> Response:

@@ -24,7 +24,7 @@ class Guard:
         is_upload = scope.get("method") == "PUT" and "/packages/" in scope["path"]
         limit = MAX_PACKAGE_BYTES if is_upload else MAX_BODY_BYTES
         try:
-            scope["user"] = self._plane.authenticate(_token(headers))
+            scope["user"] = self._plane.people.authenticate(token_in(headers))
             _check_size(int(headers.get("content-length", 0)), limit)
         except RayplexError as error:
             await error_response(scope["path"], error)(scope, receive, send)
@@ -42,7 +42,7 @@ class Guard:
         await self._app(scope, receive_within_limit, send)
 
 
-def _token(headers: Headers) -> str | None:
+def token_in(headers: Headers) -> str | None:
     """Behind a proxy that uses `authorization` itself, Ray's clients send their token in a header of their own."""
     scheme, _, token = (headers.get("x-ray-authorization") or headers.get("authorization", "")).partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from rayplex.api.requests import Plane
-from rayplex.control.cluster import ManagedCluster
+from rayplex.api.requests import Caller, Plane
+from rayplex.control.cluster import LiveCluster
+from rayplex.core.access import Role
 from rayplex.core.clusters import ClusterStatus
 from rayplex.core.tree import Kind
 
@@ -29,14 +30,16 @@ _GAUGES = {
 
 
 @router.get("/metrics", include_in_schema=False)
-async def get_metrics(plane: Plane) -> Response:
+async def get_metrics(plane: Plane, caller: Caller) -> Response:
     registry = CollectorRegistry(auto_describe=False)
-    registry.register(_Clusters(plane.clusters()))
+    registry.register(
+        _Clusters([each for each in plane.clusters.all() if caller.has(Role.VIEWER, each.record.workspace)])
+    )
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
 
 
 class _Clusters(Collector):
-    def __init__(self, clusters: Sequence[ManagedCluster]) -> None:
+    def __init__(self, clusters: Sequence[LiveCluster]) -> None:
         self._clusters = clusters
 
     def collect(self) -> Iterator[Metric]:
@@ -52,7 +55,7 @@ class _Clusters(Collector):
         return iter(metrics.values())
 
 
-def _gauges(cluster: ManagedCluster) -> Counter[tuple[str, ...]]:
+def _gauges(cluster: LiveCluster) -> Counter[tuple[str, ...]]:
     board, health, values = cluster.desk.board, cluster.health(), Counter[tuple[str, ...]]()
     values["cluster_ready",] = int(health.status is ClusterStatus.READY)
     values["workers_ready",], values["workers_desired",] = health.ready_workers, health.desired_workers

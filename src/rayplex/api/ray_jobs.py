@@ -11,8 +11,8 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from rayplex import __version__
 from rayplex.api.native import packages
-from rayplex.api.requests import BoundTo, JobSubmission, TheCluster, read_body
-from rayplex.control.cluster import ManagedCluster
+from rayplex.api.requests import BoundTo, JobSubmission, MyRights, TheCluster, read_body
+from rayplex.control.cluster import LiveCluster
 from rayplex.core.jobs import Job
 
 JOBS_API_VERSION = "4"
@@ -42,37 +42,37 @@ async def version(the: TheCluster) -> Response:
 
 
 @router.post("/api/jobs/")
-async def submit(the: TheCluster, scope: BoundTo, request: Request) -> Response:
+async def submit(the: TheCluster, rights: MyRights, scope: BoundTo, request: Request) -> Response:
     submission = await read_body(request, RaySubmission)
     submission.submission_id = submission.submission_id or submission.job_id
-    job = await the.jobs.submit(submission.request(), request.user, scope)
+    job = await the.jobs.submit(rights, submission.request(), scope)
     return JSONResponse({"job_id": job.submission_id, "submission_id": job.submission_id})
 
 
 @router.get("/api/jobs/")
-async def list_all(the: TheCluster, scope: BoundTo) -> Response:
-    return JSONResponse([_details(the, job) for job in await the.jobs.newest(scope, limit=None)])
+async def list_all(the: TheCluster, rights: MyRights, scope: BoundTo) -> Response:
+    return JSONResponse([_details(the, job) for job in await the.jobs.newest(rights, scope, limit=None)])
 
 
 @router.get("/api/jobs/{job_id}")
-async def get(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
-    return JSONResponse(_details(the, await the.jobs.get(job_id, scope)))
+async def get(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str) -> Response:
+    return JSONResponse(_details(the, await the.jobs.get(rights, job_id, scope)))
 
 
 @router.post("/api/jobs/{job_id}/stop")
-async def stop(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
-    return JSONResponse({"stopped": await the.jobs.stop(await the.jobs.get(job_id, scope))})
+async def stop(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str) -> Response:
+    return JSONResponse({"stopped": await the.jobs.stop(rights, await the.jobs.get(rights, job_id, scope))})
 
 
 @router.delete("/api/jobs/{job_id}")
-async def delete(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
-    await the.jobs.delete(await the.jobs.get(job_id, scope))
+async def delete(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str) -> Response:
+    await the.jobs.delete(rights, await the.jobs.get(rights, job_id, scope))
     return JSONResponse({"deleted": True})
 
 
 @router.get("/api/jobs/{job_id}/logs")
-async def logs(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
-    log = the.jobs.log(await the.jobs.get(job_id, scope))
+async def logs(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str) -> Response:
+    log = the.jobs.log(await the.jobs.get(rights, job_id, scope))
 
     async def body() -> AsyncIterator[str]:
         """One JSON object, in pieces, so that a long log is never in memory whole."""
@@ -85,12 +85,15 @@ async def logs(the: TheCluster, scope: BoundTo, job_id: str) -> Response:
 
 
 @router.websocket("/api/jobs/{job_id}/logs/tail")
-async def tail(the: TheCluster, scope: BoundTo, job_id: str, socket: WebSocket) -> None:
-    job = await the.jobs.get(job_id, scope)
+async def tail(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str, socket: WebSocket) -> None:
+    await send_as_text(socket, the.jobs.log(await the.jobs.get(rights, job_id, scope), follow=True))
+
+
+async def send_as_text(socket: WebSocket, log: AsyncIterator[bytes]) -> None:
     await socket.accept()
 
     async def send_log() -> None:
-        async for text in _decoded(the.jobs.log(job, follow=True)):
+        async for text in _decoded(log):
             await socket.send_text(text)
         await socket.close()
 
@@ -110,7 +113,7 @@ async def _decoded(chunks: AsyncIterator[bytes]) -> AsyncIterator[str]:
             yield text
 
 
-def _details(cluster: ManagedCluster, job: Job) -> dict[str, Any]:
+def _details(cluster: LiveCluster, job: Job) -> dict[str, Any]:
     return {
         **{name: getattr(record, name) for record in (job.request, job.progress) for name in record.__slots__},
         "message": cluster.jobs.message(job),

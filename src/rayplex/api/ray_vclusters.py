@@ -7,7 +7,7 @@ from pydantic import ConfigDict, StrictInt
 from pydantic.alias_generators import to_camel
 
 from rayplex.api.errors import envelope
-from rayplex.api.requests import Body, Limit, ReplicaSets, TheCluster, read_body
+from rayplex.api.requests import Body, Limit, MyRights, ReplicaSets, TheCluster, read_body
 from rayplex.control.partition import Partition
 from rayplex.core.errors import RayplexError
 from rayplex.core.inventory import Filter
@@ -44,16 +44,16 @@ class CreateOrUpdate(AboutOne):
 
 
 @router.post("/virtual_clusters")
-async def create_or_update(the: TheCluster, request: Request) -> Response:
+async def create_or_update(the: TheCluster, rights: MyRights, request: Request) -> Response:
     partition, cluster_id = the.partition, ""
     try:
         body = await read_body(request, CreateOrUpdate)
         cluster_id = logical_id(body.virtual_cluster_id, body.parent_id)
         if cluster_id in partition.tree.clusters:
-            cluster = await partition.update(cluster_id, body.divisible, body.replica_sets, body.revision)
+            cluster = await partition.update(rights, cluster_id, body.divisible, body.replica_sets, body.revision)
         else:
             cluster = await partition.create(
-                body.virtual_cluster_id, body.parent_id, bool(body.divisible), body.replica_sets, {}
+                rights, body.virtual_cluster_id, body.parent_id, bool(body.divisible), body.replica_sets, {}
             )
     except RayplexError as error:
         recommended = error.details.get("replica_sets_to_recommend", {})
@@ -66,11 +66,11 @@ async def create_or_update(the: TheCluster, request: Request) -> Response:
 
 
 @router.post("/virtual_clusters/remove_nodes")
-async def remove_nodes(the: TheCluster, request: Request) -> Response:
+async def remove_nodes(the: TheCluster, rights: MyRights, request: Request) -> Response:
     """All of them, if they are idle, or none."""
     body = await read_body(request, NodesToRemove)
     try:
-        cluster = await the.partition.remove_nodes(body.virtual_cluster_id, body.nodes_to_remove, drain=None)
+        cluster = await the.partition.remove_nodes(rights, body.virtual_cluster_id, body.nodes_to_remove, drain=None)
     except RayplexError as error:
         failed = error.details.get("nodes_with_failure", body.nodes_to_remove)
         return envelope(
@@ -82,10 +82,10 @@ async def remove_nodes(the: TheCluster, request: Request) -> Response:
 
 
 @router.post("/virtual_clusters/update_autoscaling_config")
-async def update_limits(the: TheCluster, request: Request) -> Response:
+async def update_limits(the: TheCluster, rights: MyRights, request: Request) -> Response:
     limits = (await read_body(request, Limits)).model_dump(exclude_unset=True)
     cluster_id = limits.pop("virtual_cluster_id")
-    await the.partition.configure(logical(the.partition.tree, cluster_id).id, limits, None)
+    await the.partition.configure(rights, logical(the.partition.tree, cluster_id).id, limits, None)
     return envelope(f"Virtual cluster {cluster_id}'s autoscaling config updated.", {"virtualClusterId": cluster_id})
 
 
@@ -97,10 +97,10 @@ async def get_limits(the: TheCluster, cluster_id: str) -> Response:
 
 
 @router.delete("/virtual_clusters/{cluster_id:path}")
-async def remove(the: TheCluster, cluster_id: str) -> Response:
+async def remove(the: TheCluster, rights: MyRights, cluster_id: str) -> Response:
     data = {"virtualClusterId": cluster_id}
     try:
-        await the.partition.remove(cluster_id)
+        await the.partition.remove(rights, cluster_id)
     except RayplexError as error:
         return envelope(f"Failed to remove virtual cluster {cluster_id}: {error}", data, error.status)
     return envelope(f"Virtual cluster {cluster_id} removed.", data)
@@ -119,6 +119,7 @@ async def list_logical(the: TheCluster) -> Response:
 @router.get("/api/v0/vclusters")
 async def list_states(
     the: TheCluster,
+    rights: MyRights,
     filter_keys: Repeated,
     filter_predicates: Repeated,
     filter_values: Repeated,
@@ -128,7 +129,9 @@ async def list_states(
     """In the form of Ray's State API. Its `timeout` needs no handling: the answer comes from memory."""
     if not len(filter_keys) == len(filter_predicates) == len(filter_values):
         raise invalid("filter_keys, filter_predicates and filter_values differ in number.")
-    listing = the.partition.listing(list(map(Filter, filter_keys, filter_predicates, filter_values)), limit, detail)
+    listing = the.partition.listing(
+        rights, list(map(Filter, filter_keys, filter_predicates, filter_values)), limit, detail
+    )
     result = {
         "total": listing.total,
         "num_after_truncation": listing.total,

@@ -7,8 +7,9 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 from starlette.requests import HTTPConnection, Request
 
 from rayplex.api.errors import invalid_fields
-from rayplex.control.cluster import ManagedCluster
+from rayplex.control.cluster import LiveCluster
 from rayplex.control.plane import ControlPlane
+from rayplex.core.access import Rights, User
 from rayplex.core.jobs import JobRequest
 from rayplex.core.names import invalid
 from rayplex.core.policy import MAX_SECONDS
@@ -26,8 +27,18 @@ async def _plane(connection: HTTPConnection) -> ControlPlane:
     return plane
 
 
-async def _cluster(connection: HTTPConnection, workspace: str, cluster: str) -> ManagedCluster:
-    return (await _plane(connection)).cluster(workspace, cluster)
+async def _caller(connection: HTTPConnection) -> User:
+    user: User = connection.user
+    return user
+
+
+async def _cluster(connection: HTTPConnection, workspace: str, cluster: str) -> LiveCluster:
+    return (await _plane(connection)).clusters.get(connection.user, workspace, cluster)
+
+
+async def _rights(connection: HTTPConnection) -> Rights:
+    names = connection.path_params
+    return (await _cluster(connection, names["workspace"], names["cluster"])).rights(connection.user)
 
 
 async def _scope(connection: HTTPConnection) -> str | None:
@@ -35,7 +46,9 @@ async def _scope(connection: HTTPConnection) -> str | None:
 
 
 Plane = Annotated[ControlPlane, Depends(_plane)]
-TheCluster = Annotated[ManagedCluster, Depends(_cluster)]
+Caller = Annotated[User, Depends(_caller)]
+MyRights = Annotated[Rights, Depends(_rights)]
+TheCluster = Annotated[LiveCluster, Depends(_cluster)]
 BoundTo = Annotated[str | None, Depends(_scope)]
 """The virtual cluster of a `/v/` endpoint."""
 
@@ -59,6 +72,7 @@ class JobSubmission(Body):
     grace_period_s: StrictFloat | None = None
     max_retries: StrictInt | None = None
     hold: StrictBool | None = None
+    secrets: list[str] | None = None
     runtime_env: dict[str, Any] | None = None
     metadata: dict[str, str] | None = None
     entrypoint_num_cpus: float | None = None

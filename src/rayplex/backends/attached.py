@@ -3,10 +3,19 @@
 import asyncio
 from collections.abc import Collection, Mapping
 
-from rayplex.core.clusters import AgentAddress, Cluster
+from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec
 
 
 class AttachedBackend:
+    runs_images = False
+    fixed_ray_version = None
+
+    def resolve(self, spec: ClusterSpec) -> ClusterSpec:
+        return spec
+
+    def not_honoured(self, spec: ClusterSpec) -> list[str]:
+        return []
+
     async def start(self, cluster: Cluster) -> None:
         pass
 
@@ -20,11 +29,20 @@ class AttachedBackend:
         never: asyncio.Future[str] = asyncio.Future()
         return await never
 
+    def head_has_ended(self, cluster: Cluster) -> bool:
+        return False
+
     def ended_workers(self, cluster: Cluster) -> set[str]:
         return set()
 
-    def worker_memory(self, cluster: Cluster) -> int:
+    def worker_memory(self, spec: ClusterSpec) -> int:
         return 0
 
     async def stop(self, cluster: Cluster) -> None:
+        pass
+
+    async def node_logs(self, cluster: Cluster) -> dict[str, str]:
+        return {}
+
+    async def delete(self, cluster: Cluster) -> None:
         pass

@@ -3,10 +3,22 @@
 from collections.abc import Collection, Mapping
 from typing import Protocol
 
-from rayplex.core.clusters import AgentAddress, Cluster
+from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec
 
 
 class Backend(Protocol):
+    runs_images: bool
+
+    @property
+    def fixed_ray_version(self) -> str | None:
+        """The only one that it can start, if it has no choice."""
+
+    def resolve(self, spec: ClusterSpec) -> ClusterSpec:
+        """The spec with a Ray version. Raises `InvalidError` for one that cannot be started."""
+
+    def not_honoured(self, spec: ClusterSpec) -> list[str]:
+        """A sentence for each setting that has no effect here."""
+
     async def start(self, cluster: Cluster) -> None:
         """Start the head, the agent and the least number of workers, and return when they all run.
 
@@ -25,11 +37,20 @@ class Backend(Protocol):
     async def until_a_worker_ends(self, cluster: Cluster) -> str | None:
         """Of those that run now. Returns the cause if it ended before it had joined."""
 
+    def head_has_ended(self, cluster: Cluster) -> bool:
+        """As far as is known at once."""
+
     def ended_workers(self, cluster: Cluster) -> set[str]:
         """The Ray node ids of workers that are known to have ended. Ray takes seconds to see a death."""
 
-    def worker_memory(self, cluster: Cluster) -> int:
-        """The bytes that a worker will offer to Ray."""
+    def worker_memory(self, spec: ClusterSpec) -> int:
+        """The bytes that a worker will offer to Ray if its group names no memory."""
 
     async def stop(self, cluster: Cluster) -> None:
         """End everything that `start` started, and all that those processes started."""
+
+    async def node_logs(self, cluster: Cluster) -> dict[str, str]:
+        """The ends of its nodes' own logs, by name. Empty once it has been stopped."""
+
+    async def delete(self, cluster: Cluster) -> None:
+        """Remove what is kept of a stopped cluster."""

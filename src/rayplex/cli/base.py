@@ -2,8 +2,10 @@
 
 import functools
 import json
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, Any
 
 import click
@@ -96,19 +98,30 @@ def stack(*decorators: Decorator) -> Decorator:
     return lambda function: functools.reduce(lambda inner, decorate: decorate(inner), reversed(decorators), function)
 
 
-cluster_options = stack(
-    click.option("--workspace", help="Default: default."), click.option("--cluster", help="Default: default.")
-)
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+_workspace_option = click.option("--workspace", help="Default: default.")
+_cluster_option = click.option("--cluster", help="Default: default.")
+cluster_options = stack(_workspace_option, _cluster_option)
 
 
-def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options that choose a cluster, and pass the command a `Client` for it."""
+def confirm(yes: bool, question: str) -> None:
+    if not yes and not sys.stdin.isatty():
+        raise click.ClickException(f"{question} Add --yes to go ahead.")
+    if not yes:
+        click.confirm(question, abort=True, err=True)
+
+
+def with_workspace(command: Callable[..., Any], *more: Decorator) -> Callable[..., Any]:
+    """Add the options that choose a server and a workspace, and pass the command a `Client` for them."""
 
     @stack(
         click.option(
             "--address", help="The cluster endpoint or server. Default: RAY_ADDRESS, or this machine's server."
         ),
-        cluster_options,
+        _workspace_option,
+        *more,
         click.option(
             "--timeout",
             type=click.FloatRange(0, 86400, min_open=True),
@@ -119,19 +132,17 @@ def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
         click.option("--verify", default="true", help="Check the TLS certificate: true, false or a CA file."),
     )
     @functools.wraps(command)
-    def run(
-        address: str | None,
-        workspace: str | None,
-        cluster: str | None,
-        timeout: float,
-        headers: dict[str, str] | None,
-        verify: str,
-        **options: Any,
-    ) -> Any:
+    def run(address: str | None, timeout: float, headers: dict[str, str] | None, verify: str, **options: Any) -> Any:
         check: bool | str = {"true": True, "false": False}.get(verify.lower(), verify)
-        # The `cluster` commands name theirs as an argument.
-        cluster = options.pop("name", cluster)
-        client = Client(address, workspace=workspace, cluster=cluster, timeout=timeout, headers=headers, verify=check)
-        return command(client, **options)
+        # The `cluster` and `workspace` commands name theirs as an argument.
+        names = {kind: options.pop(f"{kind}_name", options.pop(kind, None)) for kind in ("workspace", "cluster")}
+        if "" in names.values():
+            raise click.UsageError("The name is empty.")
+        return command(Client(address, **names, timeout=timeout, headers=headers, verify=check), **options)
 
     return run
+
+
+def with_client(command: Callable[..., Any]) -> Callable[..., Any]:
+    """The same, and a cluster in that workspace."""
+    return with_workspace(command, _cluster_option)

@@ -7,35 +7,36 @@ from typing import Any
 
 import click
 
-from rayplex.cli.base import Command, JsonObject, stack
+from rayplex.cli.base import FILE, Command, JsonObject, stack
 from rayplex.cli.local import port_option
 from rayplex.core.names import check_name
 from rayplex.home import Home
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 listening_options = stack(
     click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on."),
-    click.option("--tls-cert", type=_FILE, help="A PEM certificate; with --tls-key, it turns on HTTPS."),
-    click.option("--tls-key", type=_FILE, help="The certificate's private key."),
+    click.option("--tls-cert", type=FILE, help="A PEM certificate; with --tls-key, it turns on HTTPS."),
+    click.option("--tls-key", type=FILE, help="The certificate's private key."),
 )
 
 
 @click.command(cls=Command)
 @listening_options
 @port_option
+@click.option("--dashboard-port", type=click.IntRange(0, 65535), help="For Ray's dashboards. Default: like --port.")
 @click.option(
     "--work-dir",
     type=click.Path(resolve_path=True, path_type=Path),
     default=".",
     help="Where jobs without a working_dir run. Default: here.",
 )
-def server(host: str, port: int | None, tls_cert: Path | None, tls_key: Path | None, work_dir: Path) -> None:
+def server(
+    host: str, port: int | None, dashboard_port: int | None, tls_cert: Path | None, tls_key: Path | None, work_dir: Path
+) -> None:
     """Run the server. Clusters and jobs go on running when it ends."""
     from rayplex import daemon, server, tls
 
     daemon.require_server_extra()
-    server.run(Home.current(), host, port, tls.server_context(tls_cert, tls_key), work_dir)
+    server.run(Home.current(), host, port, dashboard_port, tls.server_context(tls_cert, tls_key), work_dir)
 
 
 @click.command(cls=Command)

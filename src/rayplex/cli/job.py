@@ -8,10 +8,9 @@ from typing import Any
 
 import click
 
-from rayplex.cli.base import REPLICA_SETS, Failure, Group, JsonObject, Parsed, stack, with_client
+from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, JsonObject, Parsed, stack, with_client
 from rayplex.cli.events import echo_events, event_options
 from rayplex.cli.output import echo_data, echo_rows, format_option, local_time, table
-from rayplex.cli.runtime_env_file import read_runtime_env
 from rayplex.client import Client, Job
 from rayplex.core import quantities, wording
 
@@ -22,6 +21,21 @@ placement_options = stack(
     click.option("--virtual-cluster-id", help="Where the job runs. Default: the primary's undivided nodes."),
     click.option("--replica-sets", type=REPLICA_SETS, help="Give the job a job cluster of these nodes, as JSON."),
 )
+runtime_env_options = stack(
+    click.option("--runtime-env", type=FILE, help="A runtime environment, in YAML."),
+    click.option("--runtime-env-json", type=JsonObject('{"pip": ["numpy"]}'), help="A runtime environment, as JSON."),
+)
+secret_option = click.option("--secret", "secrets", multiple=True, help="A secret to get as an environment variable.")
+
+
+def runtime_env_from(file: Path | None, given: dict[str, Any] | None) -> dict[str, Any] | None:
+    if file is None:
+        return given
+    if given is not None:
+        raise click.UsageError("Give only one of --runtime-env and --runtime-env-json.")
+    from rayplex.cli.yaml_file import read_yaml
+
+    return read_yaml(file).mapping()
 
 
 @click.group(cls=Group)
@@ -51,12 +65,8 @@ def job() -> None:
 @click.option("--hold", is_flag=True, help="Keep it in the queue until `rayplex job release`.")
 @click.option("--submission-id", "--job-id", "submission_id", help="Default: a new one.")
 @click.option("--working-dir", help="A folder to upload and run in, or the URI of a zip file.")
-@click.option(
-    "--runtime-env",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="A runtime environment, in YAML.",
-)
-@click.option("--runtime-env-json", type=JsonObject('{"pip": ["numpy"]}'), help="A runtime environment, as JSON.")
+@runtime_env_options
+@secret_option
 @click.option("--metadata-json", "metadata", type=JsonObject('{"owner": "ads"}'), help="Strings to keep with the job.")
 @click.option("--entrypoint-num-cpus", type=float, help="CPUs to reserve for the entrypoint itself.")
 @click.option("--entrypoint-num-gpus", type=float, help="GPUs to reserve for the entrypoint itself.")
@@ -81,9 +91,7 @@ def submit(
 
     Example: rayplex job submit --virtual-cluster-id ads --working-dir . -- python train.py
     """
-    if runtime_env is not None and runtime_env_json is not None:
-        raise click.UsageError("Give only one of --runtime-env and --runtime-env-json.")
-    environment = read_runtime_env(runtime_env) if runtime_env else runtime_env_json or {}
+    environment = runtime_env_from(runtime_env, runtime_env_json) or {}
     if working_dir is not None:
         environment["working_dir"] = working_dir
     submitted = client.submit_job(shlex.join(entrypoint), runtime_env=environment, **job_fields)

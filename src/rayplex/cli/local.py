@@ -4,17 +4,28 @@ import contextlib
 import re
 import shlex
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import click
 
 from rayplex.cli.base import Command, JsonObject, cluster_options
+from rayplex.cli.cluster_output import show_progress
 from rayplex.cli.output import echo_data, format_option, table
-from rayplex.client import Client, Cluster, InvalidError, NotFoundError, RayplexError, UnavailableError, WorkerGroup
+from rayplex.client import (
+    Client,
+    ClusterSpec,
+    ConflictError,
+    InvalidError,
+    NotFoundError,
+    RayplexError,
+    UnavailableError,
+    WorkerGroup,
+)
 from rayplex.client.address import home_address
 from rayplex.core import wording
-from rayplex.core.clusters import check_groups
+from rayplex.core.clusters import check_local_size, check_spec
 from rayplex.home import Home
 
 Nodes = dict[str, tuple[int, int | None]]
@@ -22,6 +33,7 @@ Nodes = dict[str, tuple[int, int | None]]
 
 DEFAULT_NODES: Nodes = {"a": (2, None), "b": (2, None)}
 DEFAULT_NODE_CPUS = 2
+STOP_TIMEOUT_S = 60
 _RESOURCES_EXAMPLE = '{"b": {"GPU": 1, "disk": 4}}'
 
 port_option = click.option("--port", type=click.IntRange(0, 65535), help="Default: the last one used, or any free one.")
@@ -50,10 +62,10 @@ def _parse_nodes(_context: click.Context, _option: click.Parameter, text: str | 
 
 
 def _shape(
-    nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | None, stored: list[WorkerGroup]
+    nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | None, stored: Sequence[WorkerGroup]
 ) -> list[WorkerGroup]:
     """What is not given stays as it was."""
-    cpus = node_cpus or (stored[0].cpus if stored else DEFAULT_NODE_CPUS)
+    new = WorkerGroup("", 0, stored[0].cpus if stored else DEFAULT_NODE_CPUS)
     counts = nodes or {group.name: (group.count, group.max_count) for group in stored} or DEFAULT_NODES
     for name, amounts in (resources or {}).items():
         if name not in counts:
@@ -61,7 +73,11 @@ def _shape(
         if not isinstance(amounts, dict) or not all(type(amount) in (int, float) for amount in amounts.values()):
             raise InvalidError(f"--node-resources must give {name} an object of amounts, like {_RESOURCES_EXAMPLE}.")
     extras = {group.name: group.resources for group in stored} if resources is None else resources
-    return [WorkerGroup(name, count, cpus, extras.get(name, {}), most) for name, (count, most) in counts.items()]
+    old = {name: next((group for group in stored if group.name == name), new) for name in counts}
+    return [
+        WorkerGroup(name, count, node_cpus or old[name].cpus, extras.get(name, {}), most, old[name].memory)
+        for name, (count, most) in counts.items()
+    ]
 
 
 @click.command(cls=Command)
@@ -85,17 +101,21 @@ def up(nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | N
     """
     from rayplex import daemon
 
-    check_groups(_shape(nodes, node_cpus, resources if nodes else None, []), running=())
+    for check in (check_spec, check_local_size):
+        check(ClusterSpec(_shape(nodes, node_cpus, resources if nodes else None, [])))
     home, began = Home.current(), time.monotonic()
     click.echo("Starting the server.", err=True)
     daemon.start_server(home, port)
     try:
         client = _home_client(home)
         try:
-            stored = client.get_cluster().worker_groups
+            found = client.get_cluster()
+            if found.status == "STOPPING":
+                show_progress(client)
+            client.start_cluster(_shape(nodes, node_cpus, resources, found.spec.worker_groups))
         except NotFoundError:
-            stored = []
-        cluster = _show_progress(client, client.start_cluster(_shape(nodes, node_cpus, resources, stored)))
+            client.create_cluster(ClusterSpec(_shape(nodes, node_cpus, resources, [])))
+        cluster = show_progress(client)
     except UnavailableError:
         time.sleep(0.5)
         if home.server_is_running():
@@ -105,7 +125,7 @@ def up(nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | N
         raise UnavailableError(f"The cluster is {cluster.status}. {cluster.message or ''}")
     types = ", ".join(
         f"{group.count}{f' to {group.most}' if group.most > group.count else ''} of type {group.name}"
-        for group in cluster.worker_groups
+        for group in cluster.spec.worker_groups
     )
     click.echo(f"READY in {time.monotonic() - began:.1f} s at {client.address.server}, with workers: {types}.")
     for each in client.list_virtual_clusters(detail=True, limit=10_000)[1:]:
@@ -116,20 +136,9 @@ def up(nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | N
     click.echo('To point `ray` commands at it: eval "$(rayplex env)"')
 
 
-def _show_progress(client: Client, cluster: Cluster) -> Cluster:
-    shown = None
-    while cluster.status == "STARTING":
-        line = f"{cluster.message} Ready {cluster.ready_workers} / Desired {cluster.desired_workers}"
-        if line != shown:
-            click.echo(shown := line, err=True)
-        time.sleep(0.05)
-        cluster = client.get_cluster()
-    return cluster
-
-
 @click.command(cls=Command)
 def down() -> None:
-    """Stop the server, the cluster and its running jobs. Virtual clusters, the queue, job records and logs are kept."""
+    """Stop the server, its clusters and their running jobs. Virtual clusters, queues, tasks and logs are kept."""
     from rayplex import daemon
 
     home = Home.current()
@@ -137,9 +146,16 @@ def down() -> None:
     with contextlib.suppress(RayplexError):
         if any(home.clusters.glob("*/head.process")):
             daemon.start_server(home, None)
-        for cluster in _home_client(home).server_status().clusters:
-            if cluster.type == "local":
-                _home_client(home, cluster.workspace, cluster.name).stop_cluster()
+        ours = [each for each in _home_client(home).server_status().clusters if each.type != "attached"]
+        clients = [_home_client(home, each.workspace, each.name) for each in ours]
+        for client in clients:
+            with contextlib.suppress(ConflictError, NotFoundError):
+                client.stop_cluster(keep_queue=True)
+        give_up_at = time.monotonic() + STOP_TIMEOUT_S
+        for client in clients:
+            for _ in client.watch_cluster():
+                if time.monotonic() > give_up_at:
+                    break
     daemon.stop_everything(home)
     click.echo("Rayplex is down.")
 
@@ -147,7 +163,7 @@ def down() -> None:
 @click.command(cls=Command)
 @format_option
 def status(output_format: str) -> None:
-    """Show the server's address and health. Exits with 0 only if every cluster that should run is READY."""
+    """Show the server's address and health. Exits with 0 unless the server is down or a cluster is UNHEALTHY."""
     home = Home.current()
     report: dict[str, Any] = {
         "health": "down",
@@ -161,9 +177,7 @@ def status(output_format: str) -> None:
         client = _home_client(home)
         found = client.server_status()
         problems = [
-            f"The cluster {each.name} is {each.status}."
-            for each in found.clusters
-            if each.status not in ("READY", "SUSPENDED")
+            f"The cluster {each.name} is {each.status}." for each in found.clusters if each.status == "UNHEALTHY"
         ]
         problem = next(iter(problems), None)
         short = any(each.ready_workers < each.desired_workers for each in found.clusters)

@@ -70,11 +70,14 @@ def table(rows: Sequence[Row], numbered: bool = False) -> str:
     )
 
 
+def printable(text: str) -> str:
+    """A user's text must not move the cursor or break a row."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
 def _lines(value: object) -> list[str]:
     if not isinstance(value, Mapping):
-        text = "" if value is None else str(value)
-        # A user's text must not move the cursor or break the row.
-        return [text if text.isprintable() else repr(text)[1:-1]]
+        return [printable("" if value is None else str(value))]
     lines = []
     for key, item in value.items():
         nested = _lines(item)

@@ -19,6 +19,10 @@ class Setting(NamedTuple):
     help: str
 
 
+def names(text: str) -> list[str]:
+    return sorted({each.strip() for each in text.split(",")} - {""})
+
+
 SETTINGS = {
     "replica_sets": Setting("min_replica_sets", None, "The nodes that it is guaranteed."),
     "max_replica_sets": Setting("max_replica_sets", None, "Let it borrow nodes, up to these in all."),
@@ -40,12 +44,14 @@ SETTINGS = {
     "max_priority": Setting("max_priority", quantities.whole_number, "The highest priority that its jobs may have."),
     "ageing": Setting("ageing_s", quantities.seconds, "Waiting this long raises a job's priority by 1. Default: 1h."),
     "preemption": Setting("preemption", quantities.yes_or_no, "Let jobs preempt those of a lower priority."),
+    "users": Setting("users", names, "Only these users, with commas, may use it and see its jobs."),
+    "leads": Setting("leads", names, "These users administer it."),
 }
 
 
-class _OrDefault(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    def __init__(self, setting: Setting) -> None:
-        self._inner = Parsed(setting.parse) if setting.parse else REPLICA_SETS
+class OrDefault(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+    def __init__(self, parse: Callable[[str], object] | None) -> None:
+        self._inner = Parsed(parse) if parse else REPLICA_SETS
         self.name = self._inner.name
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
@@ -55,7 +61,7 @@ class _OrDefault(click.ParamType):  # type: ignore[type-arg, unused-ignore]
 def options(*left_out: str) -> Decorator:
     return stack(
         *(
-            click.option(f"--{name.replace('_', '-')}", each.field, type=_OrDefault(each), help=each.help)
+            click.option(f"--{name.replace('_', '-')}", each.field, type=OrDefault(each.parse), help=each.help)
             for name, each in SETTINGS.items()
             if name not in left_out
         )

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from rayplex.cli.settings import SETTINGS, name_of
+from rayplex.cli.settings import SETTINGS, name_of, names
 from rayplex.cli.yaml_file import Entry, read_yaml
 from rayplex.client import RayplexError
 from rayplex.core import quantities
@@ -51,7 +51,9 @@ def _policy(fields: dict[str, Entry]) -> dict[str, Any]:
     policy = {}
     for name, entry in fields.items():
         field, parse, _ = SETTINGS[name]
-        if entry.value is not None:
+        if isinstance(entry.value, list) and parse is names:
+            policy[field] = names(",".join(each.read(str) for each in entry.value))
+        elif entry.value is not None:
             counts = {} if parse else {key: each.read(quantities.whole_number) for key, each in entry.entries().items()}
             policy[field] = entry.read(parse) if parse else counts
     return policy

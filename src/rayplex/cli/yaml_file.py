@@ -1,10 +1,11 @@
 """A YAML or JSON file as text with line numbers, so that each value is read by its own rule and can be blamed."""
 
 import difflib
+import json
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import yaml
 
@@ -24,6 +25,8 @@ class Entry:
     line: int
     key: str
     value: "str | dict[str, Entry] | list[Entry] | None"
+    tag: str = ""
+    """What YAML takes a single value for."""
 
     def error(self, problem: str) -> InvalidError:
         return InvalidError(f"{self.path}, line {self.line}: {problem}")
@@ -35,8 +38,19 @@ class Entry:
             )
         try:
             return parse(self.value)
-        except ValueError as error:
+        except (ValueError, KeyError) as error:
             raise self.error(f"{self.key}: {error}.") from None
+
+    def mapping(self) -> dict[str, Any]:
+        """As JSON would have it. A date stays the text that it was."""
+        return {key: entry._plain() for key, entry in self.entries().items()}
+
+    def _plain(self) -> object:
+        if isinstance(self.value, list):
+            return [each._plain() for each in self.value]
+        if isinstance(self.value, str) and self.tag.endswith((":int", ":float", ":bool")):
+            return self.read(lambda text: yaml.SafeLoader("").construct_object(yaml.ScalarNode(self.tag, text)))
+        return self.mapping() if isinstance(self.value, dict) else self.value
 
     def entries(self) -> dict[str, "Entry"]:
         if not isinstance(self.value, dict | None):
@@ -64,11 +78,15 @@ def read_yaml(path: Path) -> Entry:
     if len(content) > MAX_BYTES:
         raise InvalidError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
     try:
-        root = yaml.compose(content, yaml.SafeLoader)
+        # JSON may be indented with tabs, which YAML may not.
+        is_json = path.suffix.lower() == ".json"
+        root = yaml.compose(
+            content.decode(json.detect_encoding(content)).replace("\t", " ") if is_json else content, yaml.SafeLoader
+        )
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InvalidError(f"{path}, line {line}: {', '.join(filter(None, (error.context, error.problem)))}.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, UnicodeError) as error:
         raise InvalidError(f"{path} is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise InvalidError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
@@ -88,7 +106,7 @@ class _Expansion:
         if node is None or node.tag.endswith(":null"):
             return empty
         if isinstance(node, yaml.ScalarNode):
-            return Entry(self._path, line, key, node.value)
+            return Entry(self._path, line, key, node.value, node.tag)
         if isinstance(node, yaml.SequenceNode):
             items = [self.entry(key, each.start_mark.line + 1, each, depth + 1) for each in node.value]
             return Entry(self._path, line, key, items)

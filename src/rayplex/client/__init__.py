@@ -4,10 +4,12 @@ from rayplex.client.client import Client
 from rayplex.client.models import (
     Audit,
     Cluster,
+    Diagnostics,
     Difference,
     Event,
     Finding,
     Holder,
+    Impact,
     Job,
     Leftover,
     Node,
@@ -18,9 +20,12 @@ from rayplex.client.models import (
     VirtualCluster,
     Why,
 )
-from rayplex.core.clusters import WorkerGroup
+from rayplex.client.task_models import Binding, CheckFinding, CheckReport, Run, Schedule, Task
+from rayplex.client.tenancy_models import AuditRecord, Secret, Token, User, Workspace
+from rayplex.core.clusters import ClusterSpec, WorkerGroup
 from rayplex.core.errors import (
     ConflictError,
+    ForbiddenError,
     InvalidError,
     NotFoundError,
     RayplexError,
@@ -31,13 +36,21 @@ from rayplex.core.errors import (
 
 __all__ = [
     "Audit",
+    "AuditRecord",
+    "Binding",
+    "CheckFinding",
+    "CheckReport",
     "Client",
     "Cluster",
+    "ClusterSpec",
     "ConflictError",
+    "Diagnostics",
     "Difference",
     "Event",
     "Finding",
+    "ForbiddenError",
     "Holder",
+    "Impact",
     "InvalidError",
     "Job",
     "Leftover",
@@ -45,13 +58,20 @@ __all__ = [
     "NodeInstance",
     "NotFoundError",
     "RayplexError",
+    "Run",
+    "Schedule",
+    "Secret",
     "ServerStatus",
     "SurveyedNode",
+    "Task",
+    "Token",
     "TooLargeError",
     "UnauthorizedError",
     "UnavailableError",
     "UsageRow",
+    "User",
     "VirtualCluster",
     "Why",
     "WorkerGroup",
+    "Workspace",
 ]

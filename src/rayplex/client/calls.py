@@ -1,9 +1,21 @@
 """What every group of the client's calls has: the way to one cluster."""
 
-from collections.abc import Mapping
+import codecs
+import copy
+import time
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, TypeVar
 
 from rayplex.client.address import DEFAULT, Address, escape, find_address, find_token, is_own_server
 from rayplex.client.transport import Transport
+from rayplex.core.errors import InvalidError, NotFoundError, UnavailableError
+
+RECONNECT_FOR_S = 30
+"""How long following a log waits for a server that has gone away to come back."""
+_LONG_POLL_S = 30
+
+
+_C = TypeVar("_C", bound="Calls")
 
 
 class Calls:
@@ -33,5 +45,55 @@ class Calls:
             )
         # The home's own server is on this machine, whatever name its certificate has.
         self._http = Transport(found.server, all_headers, False if is_own_server(found.server) else verify, timeout)
-        self._workspace = f"/workspaces/{escape(self.address.workspace or DEFAULT)}"
-        self._cluster = f"{self._workspace}/clusters/{escape(self.address.cluster or DEFAULT)}"
+        self._aim(self.address)
+
+    def of_cluster(self: _C, name: str, workspace: str | None = None) -> _C:
+        """A client like this one, for another cluster."""
+        other = copy.copy(self)
+        other._aim(Address(self.address.server, workspace or self.address.workspace, name))
+        return other
+
+    def _aim(self, address: Address) -> None:
+        self.address = address
+        for name in (address.workspace or "", address.cluster or ""):
+            if "/" in name or name in (".", ".."):
+                raise InvalidError(
+                    f"{name!r} is not the name of a workspace or cluster: use lowercase letters, digits and hyphens."
+                )
+        self._workspace = f"/workspaces/{escape(address.workspace or DEFAULT)}"
+        self._cluster = f"{self._workspace}/clusters/{escape(address.cluster or DEFAULT)}"
+
+    def _until_ended(self, path: str, end_field: str, timeout: float | None) -> Any:
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            wait = round(max(0.0, min(_LONG_POLL_S, deadline - time.monotonic())), 3)
+            found = self._http.call("GET", path, query={"wait": wait}, patience=wait)
+            if found[end_field] is not None:
+                return found
+            if time.monotonic() >= deadline:
+                raise TimeoutError(f"It is still {found['status']} after {timeout} s: {found['message']}")
+
+    def _stream_log(self, path: str, follow: bool) -> Iterator[str]:
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        offset, give_up_at = 0, 0.0
+        while True:
+            try:
+                for chunk in self._http.stream(path, {"offset": offset, "follow": follow}):
+                    offset, give_up_at = offset + len(chunk), 0.0
+                    yield decoder.decode(chunk)
+                return
+            except UnavailableError:
+                give_up_at = give_up_at or time.monotonic() + RECONNECT_FOR_S
+                if not follow or time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.2)
+
+    def _needs_upload(self, name: str) -> bool:
+        try:
+            self._http.call("GET", f"{self._workspace}/packages/{escape(name)}")
+        except NotFoundError:
+            return True
+        return False
+
+    def _upload(self, name: str, content: IO[bytes]) -> None:
+        self._http.call("PUT", f"{self._workspace}/packages/{escape(name)}", upload=content)

@@ -1,12 +1,16 @@
 """Calls about the server, the whole cluster, its nodes and its usage."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
 from typing import Literal
 
 from rayplex.client.address import escape
 from rayplex.client.calls import Calls
-from rayplex.client.models import Cluster, Node, ServerStatus, SurveyedNode, UsageRow
-from rayplex.core.clusters import WorkerGroup
+from rayplex.client.models import Cluster, Diagnostics, Impact, Node, ServerStatus, SurveyedNode, UsageRow
+from rayplex.core.clusters import ClusterSpec, WorkerGroup
+from rayplex.core.errors import NotFoundError
 
 
 class ClusterCalls(Calls):
@@ -16,13 +20,56 @@ class ClusterCalls(Calls):
     def get_cluster(self) -> Cluster:
         return Cluster.parse(self._http.call("GET", self._cluster))
 
-    def start_cluster(self, worker_groups: Sequence[WorkerGroup]) -> Cluster:
-        """Create the cluster if need be, and start whatever of it does not run. It is STARTING until that is done."""
-        body = {"worker_groups": [vars(group) for group in worker_groups]}
-        return Cluster.parse(self._http.call("PUT", self._cluster, body=body, patience=None))
+    def list_clusters(self, *, type: str | None = None) -> list[Cluster]:
+        return list(map(Cluster.parse, self._http.call("GET", f"{self._workspace}/clusters", query={"type": type})))
 
-    def stop_cluster(self) -> Cluster:
-        return Cluster.parse(self._http.call("POST", f"{self._cluster}/stop", patience=60))
+    def create_cluster(self, spec: ClusterSpec) -> Cluster:
+        """A Standalone one, of this client's cluster name."""
+        body = {"name": self.address.cluster, "spec": asdict(spec)}
+        return Cluster.parse(self._http.call("POST", f"{self._workspace}/clusters", body=body))
+
+    def start_cluster(self, worker_groups: Sequence[WorkerGroup] | None = None) -> Cluster:
+        """Start whatever of it does not run, with other worker groups if those are given."""
+        body = None if worker_groups is None else {"worker_groups": list(map(asdict, worker_groups))}
+        return Cluster.parse(self._http.call("POST", f"{self._cluster}/start", body=body))
+
+    def get_impact(self) -> Impact:
+        """What stopping or deleting it would hit."""
+        return Impact.parse(self._http.call("GET", f"{self._cluster}/impact"))
+
+    def stop_cluster(self, *, keep_queue: bool = False) -> Cluster:
+        return Cluster.parse(self._http.call("POST", f"{self._cluster}/stop", query={"keep_queue": keep_queue}))
+
+    def edit_cluster(self, spec: ClusterSpec) -> Cluster:
+        """It must be SUSPENDED."""
+        return Cluster.parse(self._http.call("PUT", f"{self._cluster}/spec", body=asdict(spec)))
+
+    def scale_cluster(self, count: int, max_count: int | None = None, *, group: str | None = None) -> Cluster:
+        body = {"group": group, "count": count, "max_count": max_count}
+        return Cluster.parse(self._http.call("POST", f"{self._cluster}/scale", body=body))
+
+    def delete_cluster(self) -> None:
+        self._http.call("DELETE", self._cluster)
+
+    def clean_up_cluster(self) -> None:
+        """Delete a RayJob-managed one, and stop its run if that has not finished."""
+        self._http.call("POST", f"{self._cluster}/cleanup")
+
+    def watch_cluster(self) -> Iterator[Cluster]:
+        """The cluster again and again, until it is no longer `in_transition` or has gone."""
+        with contextlib.suppress(NotFoundError):
+            while True:
+                yield (cluster := self.get_cluster())
+                if not cluster.in_transition:
+                    return
+                time.sleep(0.05)
+
+    def get_diagnostics(self) -> Diagnostics:
+        return Diagnostics.parse(self._http.call("GET", f"{self._cluster}/diagnostics"))
+
+    def get_dashboard_link(self) -> str:
+        """It signs a browser in to Ray's dashboard: once, and within a minute."""
+        return str(self._http.call("POST", f"{self._cluster}/dashboard")["link"])
 
     def attach_cluster(
         self, agent_url: str, agent_token: str, *, ca_certificate: str | None = None, dry_run: bool = False
@@ -66,6 +113,13 @@ class ClusterCalls(Calls):
         period: Literal["hour", "day", "week", "month"] | None = None,
         since_ms: int | None = None,
         until_ms: int | None = None,
+        all_clusters: bool = False,
     ) -> list[UsageRow]:
+        """`all_clusters` adds up the workspace's, also the RayJob-managed and the deleted."""
         query = {"by": by, "period": period, "since_ms": since_ms, "until_ms": until_ms}
-        return list(map(UsageRow.parse, self._http.call("GET", f"{self._cluster}/usage", query=query)))
+        return list(
+            map(
+                UsageRow.parse,
+                self._http.call("GET", f"{self._workspace if all_clusters else self._cluster}/usage", query=query),
+            )
+        )

@@ -1,18 +1,12 @@
 """Calls about jobs."""
 
-import codecs
-import time
-from collections.abc import Iterator, Mapping
-from typing import IO, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from rayplex.client.address import escape
 from rayplex.client.calls import Calls
 from rayplex.client.models import Audit, Event, Job, Leftover, Why
-from rayplex.core.errors import InvalidError, NotFoundError, UnavailableError
-
-RECONNECT_FOR_S = 30
-"""How long following a log waits for a server that has gone away to come back."""
-_LONG_POLL_S = 30
+from rayplex.core.errors import InvalidError, NotFoundError
 
 
 class JobCalls(Calls):
@@ -30,6 +24,7 @@ class JobCalls(Calls):
         grace_period_s: float | None = None,
         max_retries: int | None = None,
         hold: bool = False,
+        secrets: Sequence[str] = (),
         submission_id: str | None = None,
         runtime_env: Mapping[str, Any] | None = None,
         metadata: Mapping[str, str] | None = None,
@@ -45,9 +40,9 @@ class JobCalls(Calls):
         if bound and virtual_cluster_id not in (None, bound):
             raise InvalidError(f"The address is bound to the virtual cluster {bound}, not to {virtual_cluster_id}.")
         if runtime_env:
-            from rayplex.client.packaging import upload_local_paths
+            from rayplex.client.packaging import Uploader
 
-            runtime_env = upload_local_paths(runtime_env, self._needs_upload, self._upload)
+            runtime_env = Uploader(self._needs_upload, self._upload, runtime_env).runtime_env()
         body = {
             "entrypoint": entrypoint,
             "virtual_cluster_id": bound or virtual_cluster_id,
@@ -60,6 +55,7 @@ class JobCalls(Calls):
             "grace_period_s": grace_period_s,
             "max_retries": max_retries,
             "hold": hold,
+            "secrets": secrets,
             "submission_id": submission_id,
             "runtime_env": runtime_env,
             "metadata": metadata,
@@ -77,14 +73,7 @@ class JobCalls(Calls):
 
     def wait_for_job(self, job_id: str, timeout: float | None = None) -> Job:
         """The job once it has finished, however it did. Raises `TimeoutError` after `timeout` seconds."""
-        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
-        while True:
-            wait = round(max(0.0, min(_LONG_POLL_S, deadline - time.monotonic())), 3)
-            job = Job.parse(self._http.call("GET", self._job(job_id), query={"wait": wait}, patience=wait))
-            if job.finished:
-                return job
-            if time.monotonic() >= deadline:
-                raise TimeoutError(f"Job {job_id} is still {job.status} after {timeout} s.")
+        return Job.parse(self._until_ended(self._job(job_id), "end_time", timeout))
 
     def list_jobs(
         self,
@@ -133,33 +122,11 @@ class JobCalls(Calls):
 
     def stream_job_logs(self, job_id: str, *, follow: bool = True) -> Iterator[str]:
         """The log in pieces. With `follow` it goes on until the job ends, also across a restart of the server."""
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        offset, give_up_at = 0, 0.0
         if follow:
             self.get_job(job_id)
-        while True:
-            try:
-                for chunk in self._http.stream(f"{self._job(job_id)}/log", {"offset": offset, "follow": follow}):
-                    offset, give_up_at = offset + len(chunk), 0.0
-                    yield decoder.decode(chunk)
-                return
-            except UnavailableError:
-                give_up_at = give_up_at or time.monotonic() + RECONNECT_FOR_S
-                if not follow or time.monotonic() > give_up_at:
-                    raise
-                time.sleep(0.2)
+        return self._stream_log(f"{self._job(job_id)}/log", follow)
 
     def _job(self, job_id: str) -> str:
         if not job_id or "/" in job_id:
             raise NotFoundError(f"Job {job_id!r} does not exist.")
         return f"{self._cluster}/jobs/{escape(job_id)}"
-
-    def _needs_upload(self, name: str) -> bool:
-        try:
-            self._http.call("GET", f"{self._workspace}/packages/{escape(name)}")
-        except NotFoundError:
-            return True
-        return False
-
-    def _upload(self, name: str, content: IO[bytes]) -> None:
-        self._http.call("PUT", f"{self._workspace}/packages/{escape(name)}", upload=content)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from rayplex.core.clusters import WorkerGroup
+from rayplex.core.clusters import ClusterSpec, WorkerGroup
 
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
@@ -12,14 +12,18 @@ if TYPE_CHECKING:
 _M = TypeVar("_M", bound="DataclassInstance")
 
 
-def _build(model: type[_M], data: Mapping[str, Any], **converted: object) -> _M:
+def build(model: type[_M], data: Mapping[str, Any], **converted: object) -> _M:
     return model(**{**{field.name: data.get(field.name) for field in fields(model)}, **converted})
 
 
-class _Flat:
+class Flat:
     @classmethod
     def parse(cls: type[_M], data: Mapping[str, Any]) -> _M:
-        return _build(cls, data)
+        return build(cls, data)
+
+
+def parse_spec(data: Mapping[str, Any]) -> ClusterSpec:
+    return build(ClusterSpec, data, worker_groups=[build(WorkerGroup, group) for group in data["worker_groups"]])
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,33 @@ class Cluster:
     workspace: str
     name: str
     uid: str
-    type: Literal["local", "attached"]
-    status: Literal["STARTING", "READY", "UNHEALTHY", "SUSPENDED"]
+    type: Literal["standalone", "rayjob-managed", "attached"]
+    status: Literal["CREATING", "STARTING", "READY", "UNHEALTHY", "STOPPING", "SUSPENDED", "DELETING"]
     message: str | None
+    task_status: str | None
+    """Of the run that owns it, whose task and number follow."""
+    task: str | None
+    run: int | None
     ready_workers: int
     desired_workers: int
     ray_version: str | None
-    worker_groups: list[WorkerGroup]
+    image: str | None
+    """Its own, or its workspace's default."""
+    image_in_use: bool
+    created_ms: int
+    cleanup_ms: int | None
+    spec: ClusterSpec
+    notices: list[str]
+    """The settings that have no effect on its backend."""
     prices: dict[str, float]
+
+    @property
+    def in_transition(self) -> bool:
+        return self.status.endswith("ING")
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Cluster":
-        return _build(cls, data, worker_groups=[_build(WorkerGroup, group) for group in data["worker_groups"]])
+        return build(cls, data, spec=parse_spec(data["spec"]))
 
 
 @dataclass(frozen=True)
@@ -49,7 +68,7 @@ class ServerStatus:
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "ServerStatus":
-        return _build(cls, data, clusters=list(map(Cluster.parse, data["clusters"])))
+        return build(cls, data, clusters=list(map(Cluster.parse, data["clusters"])))
 
 
 @dataclass(frozen=True)
@@ -89,15 +108,15 @@ class VirtualCluster:
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "VirtualCluster":
         nodes = {
-            key: {node_id: _build(NodeInstance, node) for node_id, node in data[key].items()}
+            key: {node_id: build(NodeInstance, node) for node_id, node in data[key].items()}
             for key in ("visible_node_instances", "undivided_nodes")
             if key in data
         }
-        return _build(cls, data, **nodes)
+        return build(cls, data, **nodes)
 
 
 @dataclass(frozen=True)
-class Job(_Flat):
+class Job(Flat):
     submission_id: str
     status: Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
     virtual_cluster_id: str
@@ -112,6 +131,7 @@ class Job(_Flat):
     time_limit_s: float | None
     queued: bool
     held: bool
+    secrets: list[str]
     attempts: int
     requeued_because: str | None
     metadata: dict[str, str]
@@ -131,7 +151,7 @@ class Job(_Flat):
 
 
 @dataclass(frozen=True)
-class Leftover(_Flat):
+class Leftover(Flat):
     """A detached actor, placement group or nested job of a finished job."""
 
     submission_id: str
@@ -167,11 +187,11 @@ class Audit:
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Audit":
-        return _build(cls, data, findings=[_build(Finding, each) for each in data["findings"]])
+        return build(cls, data, findings=[build(Finding, each) for each in data["findings"]])
 
 
 @dataclass(frozen=True)
-class SurveyedNode(_Flat):
+class SurveyedNode(Flat):
     node_id: str
     hostname: str
     address: str
@@ -202,11 +222,11 @@ class Why:
 
     @classmethod
     def parse(cls, data: Mapping[str, Any]) -> "Why":
-        return _build(cls, data, held_by=[_build(Holder, each) for each in data["held_by"]])
+        return build(cls, data, held_by=[build(Holder, each) for each in data["held_by"]])
 
 
 @dataclass(frozen=True)
-class Event(_Flat):
+class Event(Flat):
     at_ms: int
     virtual_cluster_id: str
     submission_id: str | None
@@ -214,7 +234,7 @@ class Event(_Flat):
 
 
 @dataclass(frozen=True)
-class Node(_Flat):
+class Node(Flat):
     node_id: str
     machine: str
     type: str
@@ -225,7 +245,7 @@ class Node(_Flat):
 
 
 @dataclass(frozen=True)
-class Difference(_Flat):
+class Difference(Flat):
     action: Literal["create", "update", "remove"]
     virtual_cluster_id: str
     before: dict[str, Any]
@@ -233,7 +253,7 @@ class Difference(_Flat):
 
 
 @dataclass(frozen=True)
-class UsageRow(_Flat):
+class UsageRow(Flat):
     """A field that the report is not by is None."""
 
     period_start_ms: int | None
@@ -249,3 +269,20 @@ class UsageRow(_Flat):
     jobs_started: int
     mean_wait_s: float | None
     cost: float | None
+
+
+@dataclass(frozen=True)
+class Impact(Flat):
+    running_jobs: list[str]
+    queued_jobs: int
+    bound_tasks: list[str]
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    events: list[Event]
+    logs: dict[str, str]
+
+    @classmethod
+    def parse(cls, data: Mapping[str, Any]) -> "Diagnostics":
+        return build(cls, data, events=list(map(Event.parse, data["events"])))

@@ -21,49 +21,77 @@ Upload = Callable[[str, IO[bytes]], None]
 _Rules = Sequence[tuple[Path, GitIgnoreSpec]]
 
 
-def upload_local_paths(
-    runtime_env: Mapping[str, Any], needs_upload: Callable[[str], bool], upload: Upload
-) -> dict[str, Any]:
-    """The runtime environment with each local path replaced by its package's URI."""
-    portable = dict(runtime_env)
-    excludes = portable.pop("excludes", None) or []
-    if not isinstance(excludes, list) or not all(isinstance(pattern, str) for pattern in excludes):
-        raise InvalidError("The runtime_env's excludes must be a list of patterns.")
+class Uploader:
+    """Each method uploads what the server lacks, and returns the package's name."""
 
-    def package(field: str, location: object, keep_folder_name: bool) -> object:
+    def __init__(self, needs_upload: Callable[[str], bool], upload: Upload, runtime_env: Mapping[str, Any]) -> None:
+        self._needs_upload = needs_upload
+        self._upload = upload
+        self._runtime_env = dict(runtime_env)
+        self._excludes = self._runtime_env.pop("excludes", None) or []
+        if not isinstance(self._excludes, list) or not all(isinstance(pattern, str) for pattern in self._excludes):
+            raise InvalidError("The runtime_env's excludes must be a list of patterns.")
+
+    def runtime_env(self) -> dict[str, Any]:
+        """With each local path replaced by its package's URI."""
+        portable = dict(self._runtime_env)
+        if portable.get("working_dir"):
+            portable["working_dir"] = self._uri("working_dir", portable["working_dir"], keep_folder_name=False)
+        if isinstance(portable.get("py_modules"), list):
+            portable["py_modules"] = [
+                self._uri("module", each, keep_folder_name=True) for each in portable["py_modules"]
+            ]
+        for installer in ("pip", "uv"):
+            if isinstance(portable.get(installer), str | os.PathLike):
+                portable[installer] = _requirements(Path(portable[installer]))
+        return portable
+
+    def project(self, path: Path) -> str:
+        if path.suffix.lower() == ".zip" and path.is_file():
+            return self._archive(path, ".zip")
+        return self._files(path.absolute(), path.absolute() if path.is_dir() else path.absolute().parent)
+
+    def python_archive(self, path: Path) -> str:
+        """A wheel is a zip file too. As that it is only unpacked, where Ray would run pip."""
+        if path.suffix.lower() not in (".zip", ".whl"):
+            raise InvalidError(f"The archive {path} is not a zip or wheel file.")
+        return self._archive(path, ".zip")
+
+    def _uri(self, field: str, location: object, keep_folder_name: bool) -> object:
         if not isinstance(location, str | os.PathLike) or "://" in str(location):
             return location
         path = Path(location).expanduser().resolve()
         if path.is_dir() or (keep_folder_name and path.suffix == ".py" and path.is_file()):
-            root = path.parent if keep_folder_name else path
-            rules = [(path, GitIgnoreSpec.from_lines([*ALWAYS_EXCLUDED, *excludes]))]
-            entries = list(_walk(path, rules)) if path.is_dir() else [path]
-            name = f"_ray_pkg_{_digest(entries, root)}.zip"
-            if needs_upload(name):
-                with tempfile.TemporaryFile() as archive:
-                    _zip(entries, root, archive, location)
-                    upload(name, archive)
-        elif path.is_file() and path.name.lower().endswith((*_ARCHIVES, ".whl")):
-            _check_size(path.stat().st_size, location)
-            extension = next((each for each in _ARCHIVES if path.name.lower().endswith(each)), None)
-            name = f"_ray_pkg_{_digest([path], path.parent)}{extension}" if extension else path.name
-            if needs_upload(name):
-                with path.open("rb") as archive:
-                    upload(name, archive)
-        else:
-            raise InvalidError(
-                f"The {field} {location} {'is not a folder or an archive' if path.exists() else 'does not exist'}."
+            return UPLOADED + self._files(path, path.parent if keep_folder_name else path)
+        if path.is_file() and path.name.lower().endswith((*_ARCHIVES, ".whl")):
+            return UPLOADED + self._archive(
+                path, next((each for each in _ARCHIVES if path.name.lower().endswith(each)), None)
             )
-        return UPLOADED + name
+        raise InvalidError(
+            f"The {field} {location} {'is not a folder or an archive' if path.exists() else 'does not exist'}."
+        )
 
-    if portable.get("working_dir"):
-        portable["working_dir"] = package("working_dir", portable["working_dir"], keep_folder_name=False)
-    if isinstance(portable.get("py_modules"), list):
-        portable["py_modules"] = [package("module", each, keep_folder_name=True) for each in portable["py_modules"]]
-    for installer in ("pip", "uv"):
-        if isinstance(portable.get(installer), str | os.PathLike):
-            portable[installer] = _requirements(Path(portable[installer]))
-    return portable
+    def _files(self, path: Path, root: Path) -> str:
+        rules = [(path, GitIgnoreSpec.from_lines([*ALWAYS_EXCLUDED, *self._excludes]))]
+        entries = list(_walk(path, rules)) if path.is_dir() else [path]
+        name = f"_ray_pkg_{_digest(entries, root)}.zip"
+        if self._needs_upload(name):
+            with tempfile.TemporaryFile() as archive:
+                _zip(entries, root, archive, path)
+                self._upload(name, archive)
+        return name
+
+    def _archive(self, path: Path, extension: str | None) -> str:
+        """With no `extension`, it keeps its own name."""
+        _check_size(path.stat().st_size, path)
+        name = f"_ray_pkg_{_digest([path], path.parent)}{extension}" if extension else path.name
+        if self._needs_upload(name):
+            with path.open("rb") as archive:
+                try:
+                    self._upload(name, archive)
+                except (InvalidError, TooLargeError) as error:
+                    raise type(error)(f"{path}: {error}") from error
+        return name
 
 
 def _requirements(path: Path) -> list[str]:

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 
 from rayplex.control.desk import Desk
 from rayplex.core import usage_report
+from rayplex.core.access import Rights
 from rayplex.core.jobs import Job
 from rayplex.core.scheduling.outcome import Event
-from rayplex.core.usage_report import Period, UsageRow
+from rayplex.core.usage_report import Query, UsageRow
 from rayplex.store import schedules, usage
 from rayplex.store.database import Database
 
@@ -20,21 +21,31 @@ class Accounting:
         self._desk = desk
         self._prices = prices
 
-    async def usage(self, since_ms: int, until_ms: int, by: Sequence[str], period: Period | None) -> list[UsageRow]:
+    async def usage(self, rights: Rights, query: Query) -> list[UsageRow]:
         await self._desk.store_usage()
-        # Prices are by node type, whatever the report is by.
-        fields, step_ms = list(dict.fromkeys([*by, "node_type"])), period.step_ms if period else None
-        totals = await self._database.run(
-            usage.totals, self._cluster_uid, usage_report.hour_of(since_ms), until_ms, fields, step_ms
-        )
-        return usage_report.report(totals, by, period, self._prices())
+        hidden = [*rights.hidden(), *rights.sealed]
+        return await report(self._database, {self._cluster_uid: self._prices()}, query, hidden)
 
     async def events_of_job(self, job: Job, limit: int) -> list[Event]:
         return await self._database.run(schedules.events_of_job, job.uid, limit)
 
-    async def events_of_virtual_cluster(self, cluster_id: str, limit: int) -> list[Event]:
+    async def events_of_virtual_cluster(self, rights: Rights, cluster_id: str, limit: int) -> list[Event]:
         """Also of one that has been removed."""
+        rights.require_sight(cluster_id)
         events = await self._database.run(schedules.events_of_virtual_cluster, self._cluster_uid, cluster_id, limit)
         if not events:
             self._desk.board.tree.get(cluster_id)
-        return events
+        return [each for each in events if each.at_ms * 10**6 >= rights.sealed.get(cluster_id, 0)]
+
+
+async def report(
+    database: Database, prices: Mapping[str, Mapping[str, float]], query: Query, hidden: Sequence[str] = ()
+) -> list[UsageRow]:
+    """`prices` are by the uids of the clusters to report on."""
+    # Prices are by node type, whatever the report is by.
+    fields = list(dict.fromkeys([*query.by, "cluster_uid", "node_type"]))
+    span = usage_report.hour_of(query.since_ms), query.until_ms
+    totals = await database.run(
+        usage.totals, list(prices), *span, fields, query.period.step_ms if query.period else None, hidden
+    )
+    return usage_report.report(totals, query.by, query.period, prices)

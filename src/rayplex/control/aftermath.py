@@ -2,7 +2,9 @@
 
 from rayplex.control.agent_link import Connection
 from rayplex.control.clock import now_ms
+from rayplex.control.desk import Desk
 from rayplex.control.jobs import Jobs
+from rayplex.core.access import Rights
 from rayplex.core.audit import CLOCK_SLACK_MS, Audit, RayRecord, audit
 from rayplex.core.errors import ConflictError, NotFoundError
 from rayplex.core.jobs import submission_id_of
@@ -12,31 +14,42 @@ from rayplex.store.database import Database
 
 
 class Aftermath:
-    def __init__(self, cluster_uid: str, database: Database, connection: Connection, jobs: Jobs) -> None:
+    def __init__(self, cluster_uid: str, database: Database, connection: Connection, jobs: Jobs, desk: Desk) -> None:
         self._cluster_uid = cluster_uid
         self._database = database
         self._connection = connection
         self._jobs = jobs
+        self._desk = desk
 
-    async def leftovers(self) -> list[Leftover]:
+    async def leftovers(self, rights: Rights) -> list[Leftover]:
         detached = await (await self._connection.require()).agent.detached()
         unfinished = {job.attempt.ray_submission_id for job in self._jobs.running() if job.attempt}
-        return [each for each in detached if each.ray_submission_id not in unfinished]
+        return [
+            each
+            for each in detached
+            if each.ray_submission_id not in unfinished and rights.sees_into(each.virtual_cluster_id)
+        ]
 
-    async def reap(self, submission_id: str) -> list[Leftover]:
+    async def reap(self, rights: Rights, submission_id: str) -> list[Leftover]:
         """End what a finished job left behind, even if its record has been deleted."""
-        owners = {each.ray_submission_id for each in await self.leftovers()}
-        own = [each for each in owners if submission_id_of(each) == submission_id]
-        if not own and not (await self._jobs.get(submission_id)).finished:
-            raise ConflictError(f"Job {submission_id} has not finished. Stop it first.")
-        return await (await self._connection.require()).agent.reap(own)
+        left = [
+            each for each in await self.leftovers(rights) if submission_id_of(each.ray_submission_id) == submission_id
+        ]
+        if not (left and all(rights.administers(each.virtual_cluster_id) for each in left)):
+            rights.require_control(job := await self._jobs.get(rights, submission_id))
+            if not job.finished:
+                raise ConflictError(f"Job {submission_id} has not finished. Stop it first.")
+        await self._desk.stored(rights.did("job.reap", submission_id))
+        return await (await self._connection.require()).agent.reap(list({each.ray_submission_id for each in left}))
 
-    async def audit(self, job_id: str) -> Audit:
+    async def audit(self, rights: Rights, job_id: str) -> Audit:
         """`job_id` may also be Ray's id for a driver that bypassed Rayplex."""
         connected = await self._connection.require()
         try:
-            job = await self._jobs.get(job_id)
+            job = await self._jobs.get(rights, job_id)
         except NotFoundError:
+            if rights.sealed or rights.hidden():
+                raise
             cluster_id, record = None, await connected.agent.record(job_id)
         else:
             cluster_id = job.virtual_cluster_id

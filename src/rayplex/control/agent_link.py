@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import aiohttp
 from pydantic import TypeAdapter
+from yarl import URL
 
 from rayplex.core.audit import Placement, RayRecord
 from rayplex.core.clusters import AgentAddress
@@ -111,6 +112,14 @@ class AgentLink:
     async def survey(self) -> Any:
         return await self._call("GET", "/survey")
 
+    @asynccontextmanager
+    async def dashboard(self, path_and_query: str) -> AsyncIterator[tuple[int, str, AsyncIterator[bytes]]]:
+        """The status, content type and body of a GET on Ray's dashboard. The path is taken as it is."""
+        url, patient = URL(f"/dashboard/{path_and_query}", encoded=True), aiohttp.ClientTimeout(sock_connect=10)
+        async with self._request("GET", url, timeout=patient) as response:
+            status = int(response.headers.get("x-dashboard-status", 200))
+            yield status, response.headers.get("content-type", "text/plain"), response.content.iter_any()
+
     async def clear_tags(self) -> None:
         await self._call("POST", "/tags/clear")
 
@@ -119,6 +128,7 @@ class AgentLink:
         attempt: Attempt,
         tenant: Tenant,
         request: Mapping[str, Any] | None,
+        secrets: Mapping[str, str],
         offset: int,
         may_get: Sequence[tuple[Capacity, int]],
     ) -> AsyncIterator[Progress | bytes]:
@@ -127,7 +137,7 @@ class AgentLink:
         `may_get` has the nodes that the tenant can grow to have.
         """
         where = {"session": attempt.ray_session, "tenant": vars(tenant)}
-        body = {**where, "request": request, "offset": offset, "may_get": may_get}
+        body = {**where, "request": request, "secrets": secrets, "offset": offset, "may_get": may_get}
         async for line in self._lines(f"{_job_path(attempt)}/run", body):
             if "log" in line:
                 yield base64.b64decode(line["log"])
@@ -150,7 +160,7 @@ class AgentLink:
                         yield json.loads(line)
 
     @asynccontextmanager
-    async def _request(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _request(self, method: str, path: str | URL, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
         if self._http.closed:
             raise UnavailableError("The link to the cluster's agent has been closed.")
         try:

@@ -1,12 +1,10 @@
-"""One Ray cluster under the server's control: starting it, stopping it and staying connected to it."""
+"""One Ray cluster under the server's control: its parts, and staying connected to it."""
 
-import asyncio
 import contextlib
 import logging
-import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from rayplex.backends.contract import Backend
@@ -16,12 +14,15 @@ from rayplex.control.agent_link import AgentLink, Connected, Connection
 from rayplex.control.desk import Desk
 from rayplex.control.fleet import Fleet
 from rayplex.control.jobs import Jobs
+from rayplex.control.loops import Background
 from rayplex.control.partition import Partition
-from rayplex.control.supervision import Stores
-from rayplex.core.clusters import AgentAddress, Cluster, ClusterStatus, WorkerGroup, check_groups
-from rayplex.core.errors import ConflictError, RayplexError, UnavailableError
+from rayplex.control.recording import record
+from rayplex.control.services import Services
+from rayplex.core.access import Rights, User
+from rayplex.core.audit_log import Entry
+from rayplex.core.clusters import Cluster, ClusterStatus
+from rayplex.core.errors import UnavailableError
 from rayplex.core.names import PRIMARY, invalid
-from rayplex.core.policy import check_range
 from rayplex.core.tree import Kind
 from rayplex.signals import Signal
 from rayplex.store import clusters
@@ -29,7 +30,6 @@ from rayplex.store.schedules import Stored
 
 REDIAL_S, ATTACHED_REDIAL_S = 0.1, 1.0
 SAFETY_NET_S = 30
-NODES_TIMEOUT_S = 60
 
 logger = logging.getLogger(__name__)
 
@@ -42,205 +42,151 @@ class Health:
     desired_workers: int
 
 
-class ManagedCluster:
-    def __init__(self, record: Cluster, stored: Stored, backend: Backend, stores: Stores, epoch: int) -> None:
-        self.record = record
+class LiveCluster:
+    def __init__(
+        self, stored_record: Cluster, stored: Stored, backend: Backend, services: Services, epoch: int
+    ) -> None:
+        self.record = stored_record
+        self.backend = backend
+        self.changed = Signal()
+        """Of its record, or of `head_lost`."""
+        self.head_lost = False
+        self.start_failure: str | None = None
         self.connection = Connection()
-        self.desk = Desk(record.uid, stored, stores.database)
-        self.partition = Partition(record, self.desk, self.connection)
-        self.jobs = Jobs(record, stores, self.connection, self.desk, self.partition)
-        self.aftermath = Aftermath(record.uid, stores.database, self.connection, self.jobs)
-        self.accounting = Accounting(record.uid, stores.database, self.desk, lambda: self.record.prices)
-        self._fleet = Fleet(backend, self.desk, lambda: self.record if self._is_up() else None)
-        self._backend = backend
-        self._database = stores.database
+        self.desk = Desk(stored_record.uid, stored, services.database)
+        self.partition = Partition(stored_record, self.desk, self.connection, services.people)
+        self.jobs = Jobs(stored_record, services, self.connection, self.desk, self.partition)
+        self.aftermath = Aftermath(stored_record.uid, services.database, self.connection, self.jobs, self.desk)
+        self.accounting = Accounting(stored_record.uid, services.database, self.desk, lambda: self.record.prices)
+        self.fleet = Fleet(backend, self.desk, lambda: self.record if self._is_up() else None)
+        self._database = services.database
         self._epoch = epoch
-        self._lifecycle = asyncio.Lock()
-        self._starts = 0
-        """How many requests to start are under way."""
-        self._start_failure: str | None = None
-        self._wake = Signal()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._background = Background()
 
     def open(self) -> None:
-        self._tell_shape()
+        self._follow_record()
         self.jobs.adopt()
         loops = (self.desk.run, self._stay_connected, self.partition.tagging.run, self.partition.releases.run)
-        for loop in (*loops, *(() if self.record.attached else [self._fleet.run])):
-            self._spawn(_forever(loop))
+        for loop in (*loops, *(() if self.record.attached else [self.fleet.run])):
+            self._background.persist(loop)
 
     async def close(self) -> None:
         """Let go of the cluster, which keeps running."""
         with contextlib.suppress(UnavailableError):
             await self.desk.store_usage()
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._background.close()
         await self.jobs.close()
 
+    def rights(self, user: User) -> Rights:
+        return Rights(user, self.record.workspace, self.record.name, self.partition.tree, self.desk.board.sealed)
+
     def health(self) -> Health:
-        connected = self.connection.now is not None
+        connected, status, message = self.connection.now is not None, self.record.phase, None
         ready, desired = len(self._ready_workers()) if connected else 0, self._desired_workers()
-        status, message = ClusterStatus.READY, None
-        if self.record.suspended:
-            status = ClusterStatus.SUSPENDED
-        elif self._starts:
-            status, message = ClusterStatus.STARTING, "Starting the workers." if connected else "Starting the head."
-        elif self._start_failure or not connected:
+        if self.record.starting:
+            message = "Starting the workers." if connected else "Starting the head."
+        elif status is not ClusterStatus.READY:
+            pass
+        elif (
+            not connected
+            or self.backend.head_has_ended(self.record)
+            or (self.start_failure and not self.has_its_workers())
+        ):
             status = ClusterStatus.UNHEALTHY
-            message = self._start_failure or self.connection.problem or "The agent is not answering."
+            message = self.start_failure or self.connection.problem or "The head or its agent is not answering."
         elif ready < desired and not self.record.attached:
-            message = self._fleet.problem or f"Starting {desired - ready} more."
+            message = self.fleet.problem or f"Starting {desired - ready} more."
         return Health(status, message, ready, desired)
 
-    async def start(self, groups: Sequence[WorkerGroup]) -> None:
-        """Store the shape, and start in the background whatever does not run."""
-        async with self._lifecycle:
-            if self.record.attached:
-                raise ConflictError(
-                    f"The cluster {self.record.name} is an attached one, whose nodes Rayplex does not start."
-                )
-            running = not self.record.suspended and await self._backend.reach_agent(self.record) is not None
-            check_groups(groups, self.record.worker_groups if running else ())
-            await self._save(replace(self.record, worker_groups=tuple(groups), suspended=False))
-            self._tell_shape()
-            self._starts += 1
-            self._spawn(self._start())
-
-    async def attach(self, agent: AgentAddress) -> None:
-        """Returns once every node has its tag."""
-        async with self._lifecycle:
-            await self._save(replace(self.record, attached=agent, suspended=False))
-            self._wake.notify()
-            await self._until_ready()
-
-    async def detach(self) -> None:
-        """Take our tags off and let go. Its virtual clusters and job records are kept for when it is attached again."""
-
-        async def let_go() -> None:
-            if jobs := self.jobs.running():
-                raise ConflictError(f"Stop its running jobs first: {', '.join(job.submission_id for job in jobs[:5])}.")
-            agent = (await self.connection.require()).agent
-            await agent.clear_tags()
-            await self._save(replace(self.record, suspended=True))
-            self._disconnect(self._why_no_link())
-            await agent.close()
-
-        if not self.record.attached:
-            raise ConflictError(f"The cluster {self.record.name} was started by Rayplex, not attached.")
-        async with self._lifecycle:
-            if not self.record.suspended:
-                await self.partition.exclusively(let_go)
-                await self._note_ray_ended()
-
-    async def stop(self) -> None:
+    def has_its_workers(self) -> bool:
+        if self.connection.now is None:
+            return False
+        found = Counter(self.partition.tree.nodes[each].type for each in self._ready_workers())
         if self.record.attached:
-            raise ConflictError(f"The cluster {self.record.name} is an attached one: detach it instead.")
-        async with self._lifecycle:
-            # A server that has only just started must first learn how its jobs have fared.
-            with contextlib.suppress(UnavailableError):
-                await self.connection.require()
-            # Queued jobs stay queued.
-            self.desk.now().board.ray_session = None
-            await self.jobs.interrupt_all()
-            await self._save(replace(self.record, suspended=True))
-            await self._backend.stop(self.record)
-            await self._note_ray_ended()
+            return found.total() >= self._desired_workers()
+        return all(found[group.name] >= group.count for group in self.record.spec.worker_groups)
 
-    async def set_prices(self, changes: Mapping[str, float | None]) -> None:
-        """None removes a price."""
-        for node_type, price in changes.items():
-            if node_type not in {*self.desk.board.capacity.known_types(), *self.record.prices}:
-                raise invalid(f"there is no node type {node_type}.")
-            check_range(f"the price of {node_type}", price or 0, 0, 10**9)
-        async with self._lifecycle:
-            prices = {name: price for name, price in {**self.record.prices, **changes}.items() if price is not None}
-            await self._save(replace(self.record, prices=prices))
+    async def save(self, changed: Cluster, entry: Entry | None = None) -> None:
+        await record(self._database, entry, clusters.save, changed)
+        self.record = changed
+        self.head_lost &= not changed.starting
+        self._follow_record()
+        self.changed.notify()
 
-    async def call_serve(self, scope: str | None, method: str, query: Mapping[str, str], config: object) -> Any:
+    async def call_serve(
+        self, rights: Rights, scope: str | None, method: str, query: Mapping[str, str], config: object
+    ) -> Any:
         """One call of Serve's REST API, on the instance of the virtual cluster `scope`, or else the primary's."""
-        agent = (await self.connection.require()).agent
         cluster = self.partition.tree.get(scope or PRIMARY)
+        (rights.require_sight if method == "GET" else rights.require_use)(cluster.id)
+        if method != "GET":
+            self.jobs.require_open_to_users()
+        agent = (await self.connection.require()).agent
         if method == "PUT" and scope and (cluster.divisible or cluster.kind is Kind.JOB):
             raise invalid(
                 f"{cluster.id} is not an indivisible logical cluster, so applications cannot be deployed to it."
             )
+        if method != "GET":
+            await self.desk.stored(rights.did("serve.deploy" if method == "PUT" else "serve.shutdown", cluster.id))
         # Like a job, the call keeps its virtual cluster from being removed under it.
         with self.partition.in_use(cluster.id):
             return await agent.call_serve(
                 self.partition.tenant(cluster.id), {"method": method, "query": query, "body": config}
             )
 
-    async def _start(self) -> None:
-        try:
-            async with self._lifecycle:
-                if not self.record.suspended:
-                    await self._start_processes()
-            self._start_failure = None
-        except (RayplexError, OSError) as error:
-            self._start_failure = str(error)
-        finally:
-            self._starts -= 1
-            self.desk.now()
-
-    async def _start_processes(self) -> None:
-        self._fleet.note_deaths(self.record)
-        self._wake.notify()
-        await self._backend.start(self.record)
-        await self._until_ready()
-
-    async def _until_ready(self) -> None:
-        def ready() -> bool:
-            if self.connection.now is None:
-                return False
-            found = Counter(self.partition.tree.nodes[each].type for each in self._ready_workers())
-            if self.record.attached:
-                return found.total() >= self._desired_workers()
-            return all(found[group.name] >= group.count for group in self.record.worker_groups)
-
-        deadline = time.monotonic() + NODES_TIMEOUT_S
-        while not ready():
-            if time.monotonic() > deadline:
-                raise UnavailableError(f"Not all workers joined the cluster within {NODES_TIMEOUT_S} s.")
-            await self.partition.tagging.changed.wait(REDIAL_S)
+    async def note_ray_ended(self) -> None:
+        self._disconnect(self._why_no_link())
+        await self.desk.stored()
+        self.jobs.fail_running()
+        self.desk.now().observe([], complete=True)
+        await self.desk.stored()
 
     def _is_up(self) -> bool:
-        return bool(self.desk.board.ray_session and not self.record.suspended and not self._starts)
+        return bool(self.desk.board.ray_session and self.record.phase is ClusterStatus.READY)
 
-    def _tell_shape(self) -> None:
-        scheduler = self.desk.now()
+    def _follow_record(self) -> None:
+        board, halting = self.desk.now().board, self.record.halting
+        self.jobs.refusal = self._why_no_link() if halting else None
+        if halting:
+            board.ray_session = None
         if not self.record.attached:
-            scheduler.board.capacity.set_groups(self.record.worker_groups, self._backend.worker_memory(self.record))
-            for report in scheduler.board.reports.values():
-                scheduler.board.capacity.learn(report)
-        scheduler.board.reshaped()
+            board.capacity.set_groups(self.record.spec.worker_groups, self.backend.worker_memory(self.record.spec))
+            for report in board.reports.values():
+                board.capacity.learn(report)
+        board.reshaped()
 
     def _ready_workers(self) -> set[str]:
-        tagging, ended = self.partition.tagging, self._backend.ended_workers(self.record)
+        tagging, ended = self.partition.tagging, self.backend.ended_workers(self.record)
         return {each for each in self.desk.board.reports if each not in ended and tagging.is_right(each)}
 
     def _desired_workers(self) -> int:
         if self.record.attached:
             return self.partition.tree.alive.total()
-        return 0 if self.record.suspended else sum(self.desk.scheduler.desired_workers().values())
+        return 0 if self.record.halting else sum(self.desk.scheduler.desired_workers().values())
 
     async def _stay_connected(self) -> None:
         while True:
-            address = None if self.record.suspended else await self._backend.reach_agent(self.record)
+            seen = self.record
+            address = None if seen.suspended else await self.backend.reach_agent(seen)
             if address is None:
-                await self._note_ray_ended()
-                await self._wake.wait(REDIAL_S if self._starts else SAFETY_NET_S)
+                await self.note_ray_ended()
+                if seen is self.record and seen.phase is ClusterStatus.READY and not self.head_lost:
+                    self.head_lost = True
+                    self.desk.now().board.note(PRIMARY, "The head has ended.")
+                    self.changed.notify()
+                if seen is self.record:
+                    await self.changed.wait(REDIAL_S if seen.starting else SAFETY_NET_S)
                 continue
             link = AgentLink(address, self._epoch)
             try:
                 await self._listen(link)
             except UnavailableError as error:
-                if not self.record.suspended:
+                if not self.record.halting:
                     logger.warning("Cluster %s: %s", self.record.name, error)
             finally:
-                self._disconnect(self._why_no_link() if self.record.suspended else None)
+                self._disconnect(self._why_no_link() if self.record.halting else None)
                 await link.close()
-            await self._wake.wait(ATTACHED_REDIAL_S if self.record.attached else REDIAL_S)
+            await self.changed.wait(ATTACHED_REDIAL_S if self.record.attached else REDIAL_S)
 
     async def _listen(self, link: AgentLink) -> None:
         first = True
@@ -252,7 +198,7 @@ class ManagedCluster:
                 scheduler.observe_demand(demand, complete=first)
             if first:
                 self.desk.account_for_downtime(known)
-                self.desk.board.ray_session = ray.session
+                self.desk.board.ray_session = None if self.record.halting else ray.session
                 self.connection.set(Connected(link, ray))
             first = False
 
@@ -261,33 +207,13 @@ class ManagedCluster:
         self.connection.set(None, problem)
 
     def _why_no_link(self) -> str:
+        name = self.record.name
         if self.record.attached:
-            return f"The cluster {self.record.name} is detached. `rayplex cluster attach` brings it back."
-        why = "is stopped" if self.record.suspended else "is starting" if self._starts else "has lost its head"
-        return f"The cluster {self.record.name} {why}. `rayplex up` returns when it is ready."
-
-    async def _note_ray_ended(self) -> None:
-        self._disconnect(self._why_no_link())
-        await self.desk.stored()
-        self.jobs.fail_running()
-        self.desk.now().observe([], complete=True)
-        await self.desk.stored()
-
-    async def _save(self, record: Cluster) -> None:
-        await self._database.run(clusters.save, record)
-        self.record = record
-
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-
-
-async def _forever(loop: Callable[[], Coroutine[None, None, None]]) -> None:
-    """Our loops can be cut off at any line, so after a failure, such as a full disk, they simply start again."""
-    while True:
-        try:
-            await loop()
-        except Exception:
-            logger.exception("%s failed; starting it again", loop.__qualname__)
-            await asyncio.sleep(1)
+            return f"The cluster {name} is detached. `rayplex cluster attach` brings it back."
+        if self.record.starting or self.record.phase is ClusterStatus.DELETING:
+            return f"The cluster {name} is {self.record.phase.value}."
+        why = "is stopped" if self.record.halting else "has lost its head"
+        remedy = (
+            "rayplex up" if (self.record.workspace, name) == ("default", "default") else f"rayplex cluster start {name}"
+        )
+        return f"The cluster {name} {why}.{'' if self.record.run_uid else f' `{remedy}` starts it.'}"

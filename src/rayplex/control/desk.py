@@ -14,6 +14,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from rayplex.control.clock import now_ms
 from rayplex.control.statistics import Statistics
+from rayplex.core.audit_log import Entry
 from rayplex.core.errors import UnavailableError
 from rayplex.core.metering import Meter
 from rayplex.core.resources import DrainOrder
@@ -37,6 +38,7 @@ class Desk:
     def __init__(self, cluster_uid: str, stored: schedules.Stored, database: Database) -> None:
         self.scheduler = Scheduler(stored.tree, stored.unfinished, stored.uses, stored.cordons, now_ms())
         self.board = self.scheduler.board
+        self.board.sealed = stored.sealed
         self.statistics = Statistics()
         self.changed = Signal()
         """An outcome has been stored."""
@@ -61,8 +63,10 @@ class Desk:
             raise UnavailableError(f"Nothing can be changed until the database can be written again: {self._failure}")
         return self.now()
 
-    async def stored(self) -> None:
-        """Returns once all that has happened so far is on disk."""
+    async def stored(self, entry: Entry | None = None) -> None:
+        """Returns once all that has happened so far is on disk, along with `entry` in the audit log."""
+        if entry:
+            self.now().board.outcome.audit.append(entry)
         awaited = self._rounds_begun + self._due.is_set()
         await self.changed.until(lambda: self._rounds_done >= awaited or self._failure)
         if self._rounds_done < awaited:
@@ -126,7 +130,7 @@ class Desk:
             totals, self._meter_due_ms = self._meter.collect(at_ms), at_ms + METER_EVERY_MS
 
         def write(transaction: Transaction) -> None:
-            schedules.write(transaction, self._cluster_uid, outcome)
+            schedules.write(transaction, self._cluster_uid, outcome, at_ms)
             if totals:
                 usage.add(transaction, self._cluster_uid, totals, at_ms)
 

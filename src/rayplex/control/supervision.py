@@ -3,20 +3,17 @@
 import asyncio
 import contextlib
 import logging
-from dataclasses import dataclass
 from typing import Any
 
 from rayplex.control.agent_link import Connected, Connection
 from rayplex.control.desk import Desk
 from rayplex.control.partition import Partition
+from rayplex.control.services import Services
 from rayplex.core import jobs, runtime_envs
-from rayplex.core.errors import ConflictError, InvalidError, NotFoundError, UnavailableError
+from rayplex.core.errors import ConflictError, ForbiddenError, InvalidError, NotFoundError, UnavailableError
 from rayplex.core.jobs import Attempt, Job, JobStatus, Progress, StopCause
 from rayplex.core.scheduling import wishes
 from rayplex.signals import Signal
-from rayplex.store.database import Database
-from rayplex.store.logs import LogStore
-from rayplex.store.packages import PackageStore
 
 RETRY_S = 0.5
 TAGS_TIMEOUT_S = 10
@@ -28,13 +25,6 @@ _ENTRYPOINT_FIELDS = [name for name in jobs.JobRequest.__slots__ if name.startsw
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Stores:
-    database: Database
-    packages: PackageStore
-    logs: LogStore
-
-
 class Supervision:
     """Everything here can be repeated, so a new server simply starts it again for each running job."""
 
@@ -42,7 +32,8 @@ class Supervision:
         self,
         job: Job,
         attempt: Attempt,
-        stores: Stores,
+        workspace: str,
+        services: Services,
         connection: Connection,
         desk: Desk,
         partition: Partition,
@@ -50,7 +41,8 @@ class Supervision:
     ) -> None:
         self.attempt = attempt
         self._job = job
-        self._stores = stores
+        self._workspace = workspace
+        self._services = services
         self._connection = connection
         self._desk = desk
         self._partition = partition
@@ -72,7 +64,7 @@ class Supervision:
             try:
                 if connected := self._connection.now:
                     await self._follow(job, connected)
-            except (InvalidError, NotFoundError, ConflictError) as error:
+            except (InvalidError, NotFoundError, ConflictError, ForbiddenError) as error:
                 self.fail(str(error))
             except UnavailableError as error:
                 logger.warning("Job %s: %s", job.submission_id, error)
@@ -93,20 +85,24 @@ class Supervision:
                 self._stop_taken = await connected.agent.stop(self.attempt, self._grace_s(job))
 
     async def _follow(self, job: Job, connected: Connected) -> None:
-        agent, logs, tagging = connected.agent, self._stores.logs, self._partition.tagging
+        agent, logs, tagging = connected.agent, self._services.logs, self._partition.tagging
         if self.attempt.ray_session != connected.ray.session:
             raise ConflictError(RAY_ENDED)
         if job.stop and not await agent.stop(self.attempt, self._grace_s(job)):
             raise ConflictError("The job was stopped before it reached Ray.")
-        request = None
+        request, secrets = None, {}
         if job.progress.status is JobStatus.PENDING:
             await tagging.changed.until(
                 lambda: not self.job or tagging.is_tagged(job.virtual_cluster_id), TAGS_TIMEOUT_S
             )
             request = await self._prepare(job, connected)
+            user = self._services.people.named(job.request.secrets_of or job.user)
+            secrets = await self._services.secrets.values(user, self._workspace, job.request.secrets)
         tenant = self._partition.tenant(job.virtual_cluster_id)
         may_get = wishes.within_reach(self._desk.board, job.virtual_cluster_id)
-        async for item in agent.run(self.attempt, tenant, request, logs.size(job.uid) - job.log_start, may_get):
+        async for item in agent.run(
+            self.attempt, tenant, request, secrets, logs.size(job.uid) - job.log_start, may_get
+        ):
             await self.pass_on_stop()
             if not self.job:
                 return
@@ -120,8 +116,8 @@ class Supervision:
 
     async def _wind_up(self, end: Progress, connected: Connected) -> None:
         scheduler = self._desk.scheduler
-        if self._stores.logs.size(self._job.uid):
-            await asyncio.to_thread(self._stores.logs.flush, self._job.uid)
+        if self._services.logs.size(self._job.uid):
+            await asyncio.to_thread(self._services.logs.flush, self._job.uid)
         if (failed := self.job) and end.status is JobStatus.FAILED and failed.may_retry and not failed.stop:
             await self._desk.changed.until(lambda: scheduler.loss_under(failed), DEATH_NOTICE_S)
         # What the attempt left behind would keep its nodes, and its names, from the next.
@@ -130,14 +126,14 @@ class Supervision:
 
     def _advance(self, progress: Progress, lost: str | None = None) -> None:
         if (job := self.job) and progress != job.progress:
-            log_size = self._stores.logs.size(job.uid) if progress.status.finished else 0
+            log_size = self._services.logs.size(job.uid) if progress.status.finished else 0
             self._desk.now().advance(job.submission_id, progress, log_size, lost)
 
     async def _prepare(self, job: Job, connected: Connected) -> dict[str, Any]:
         """Deliver its packages, and return what Ray is to be given."""
         for name, digest in job.packages.items():
             await connected.agent.deliver_package(
-                runtime_envs.delivered_name(name, digest), self._stores.packages.path(digest)
+                runtime_envs.delivered_name(name, digest), self._services.packages.path(digest)
             )
         return {
             **{name: value for name in _ENTRYPOINT_FIELDS if (value := getattr(job.request, name))},

@@ -14,6 +14,7 @@ from rayplex.core.tree import Kind, VirtualCluster
 
 MAX_UNFINISHED_JOBS = 200_000
 MAX_RETRIES = 100
+MAX_SECRETS = 100
 RESERVED_METADATA_PREFIX = "rayplex."
 _RAY_METADATA = ("job_submission_id",)
 _RANGES = {
@@ -40,6 +41,10 @@ def normalise(request: JobRequest, bound_to: str | None) -> JobRequest:
         if key.lower().startswith(RESERVED_METADATA_PREFIX) or key in _RAY_METADATA:
             raise invalid(f"the metadata key {key!r} is reserved.")
     check_runtime_env(request.runtime_env)
+    if len(request.secrets) > MAX_SECRETS:
+        raise invalid(f"a job names at most {MAX_SECRETS} secrets.")
+    if twice := sorted((request.runtime_env.get("env_vars") or {}).keys() & set(request.secrets)):
+        raise invalid(f"{twice[0]} is both a secret and in runtime_env.env_vars.")
     for name, amount in request.driver.resources.items():
         if amount < 0:
             raise invalid(f"the entrypoint asks for {amount} {name}, which cannot be negative.")

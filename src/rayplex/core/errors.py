@@ -26,6 +26,11 @@ class UnauthorizedError(RayplexError):
     status = 401
 
 
+class ForbiddenError(RayplexError):
+    code = "forbidden"
+    status = 403
+
+
 class NotFoundError(RayplexError):
     code = "not_found"
     status = 404
@@ -40,6 +45,10 @@ class ConflictError(RayplexError):
 
 class BusyError(ConflictError):
     """The nodes that the request needs are in use, or held by others."""
+
+
+class QuotaError(ConflictError):
+    """The workspace's running clusters leave no room."""
 
 
 class TooLargeError(RayplexError):

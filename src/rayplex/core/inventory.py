@@ -1,6 +1,6 @@
 """Virtual clusters as users list them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,19 +46,31 @@ class Listing:
 
 
 def listing(
-    tree: Tree, reports: Mapping[str, NodeReport], filters: Sequence[Filter], limit: int, detail: bool
+    tree: Tree,
+    reports: Mapping[str, NodeReport],
+    filters: Sequence[Filter],
+    limit: int,
+    detail: bool,
+    hidden: Container[str],
 ) -> Listing:
-    matched = [cluster for cluster in tree.walk() if all(each.accepts(cluster) for each in filters)]
-    rows = [describe(tree, reports, cluster, detail) for cluster in matched[:limit]]
+    """The job clusters of the `hidden` are left out, since their ids name jobs."""
+    matched = [
+        cluster for cluster in tree.walk() if _shows(cluster, hidden) and all(each.accepts(cluster) for each in filters)
+    ]
+    rows = [describe(tree, reports, cluster, detail, hidden) for cluster in matched[:limit]]
     return Listing(rows, len(matched), len(tree.clusters))
 
 
-def describe(tree: Tree, reports: Mapping[str, NodeReport], cluster: VirtualCluster, detail: bool) -> Row:
+def describe(
+    tree: Tree, reports: Mapping[str, NodeReport], cluster: VirtualCluster, detail: bool, hidden: Container[str]
+) -> Row:
     members, undivided, children = tree.members(cluster.id), tree.undivided(cluster.id), tree.children(cluster.id)
     row = {
         "virtual_cluster_id": cluster.id,
         "divisible": cluster.divisible,
-        "divided_clusters": {child.id: "divisible" if child.divisible else "indivisible" for child in children},
+        "divided_clusters": {
+            child.id: "divisible" if child.divisible else "indivisible" for child in children if _shows(child, hidden)
+        },
         "replica_sets": count_alive(members),
         "undivided_replica_sets": count_alive(undivided),
         "resources_usage": describe_usage(reports[node.id] for node in members if node.alive and node.id in reports),
@@ -82,6 +94,10 @@ def leaves(tree: Tree, node: Node, cluster_id: str) -> bool:
     """Whether a member of the cluster is draining out of it. Idle ones that change hands in an instant do not count."""
     drain = node.drain
     return bool(drain and not drain.cause.if_idle and any(each.id == drain.leaves for each in tree.path(cluster_id)))
+
+
+def _shows(cluster: VirtualCluster, hidden: Container[str]) -> bool:
+    return cluster.kind is not Kind.JOB or cluster.above not in hidden
 
 
 def _instances(nodes: Iterable[Node]) -> dict[str, Row]:

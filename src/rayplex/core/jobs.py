@@ -48,6 +48,7 @@ class Stop:
 
 BY_USER = Stop(StopCause.USER, "Job was intentionally stopped.")
 BY_SHUTDOWN = Stop(StopCause.SHUTDOWN, "The cluster was stopped while the job ran.")
+BY_SHUTDOWN_IN_QUEUE = Stop(StopCause.SHUTDOWN, "The cluster was stopped while the job was queued.")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +65,9 @@ class JobRequest:
     grace_period_s: float | None = None
     max_retries: int | None = None
     hold: bool = False
+    secrets: list[str] = field(default_factory=list)
+    secrets_of: str | None = None
+    """Whose right to them counts, if not that of the job's user."""
     runtime_env: Mapping[str, Any] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     entrypoint_num_cpus: float | None = None
@@ -207,7 +211,9 @@ def start(job: Job, ray_session: str, rank: int, now_ms: int) -> Job:
 def ask_to_stop(job: Job, stop: Stop, now_ms: int) -> Job:
     """The first cause stands, except that a job that was only to be queued again can still be ended."""
     if job.queued:
-        return replace(job, queued_ms=None, progress=Progress(JobStatus.STOPPED, stop.reason), ended_ms=now_ms)
+        return replace(
+            job, queued_ms=None, stop=stop, progress=Progress(JobStatus.STOPPED, stop.reason), ended_ms=now_ms
+        )
     overrides = job.stop is None or (job.stop.cause is StopCause.DISPLACED and stop.cause is StopCause.USER)
     return replace(job, stop=stop) if overrides and not job.finished else job
 

@@ -7,6 +7,8 @@ from rayplex.core.errors import InvalidError
 PRIMARY = "kPrimaryClusterID"
 SEPARATOR = "##"
 MAX_NAME_LENGTH = 128
+MAX_LABEL_LENGTH = 47
+"""KubeRay cuts the names of what it makes for a cluster with a longer one."""
 
 _NAME = re.compile(r"\w[\w.:@+=~-]*")
 
@@ -20,6 +22,15 @@ def check_name(what: str, name: str) -> None:
         raise invalid(f"the {what} {name!r} contains '{SEPARATOR}', which only joins a parent's id to its child's.")
     if not _NAME.fullmatch(name):
         raise invalid(f"the {what} {name!r} must be letters, digits and _ . : @ + = ~ -, and start with no sign.")
+
+
+def check_label(what: str, name: str) -> None:
+    """For the names of workspaces and clusters."""
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]*[a-z0-9])?", name) or len(name) > MAX_LABEL_LENGTH:
+        raise invalid(
+            f"the {what} {name[:200]!r} must be 1 to {MAX_LABEL_LENGTH} lowercase letters, digits and hyphens, "
+            "and start and end with a letter or digit."
+        )
 
 
 def invalid(reason: str) -> InvalidError:

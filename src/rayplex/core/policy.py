@@ -50,6 +50,9 @@ class Policy:
     max_priority: int | None = None
     ageing_s: float = 3600.0
     preemption: bool = False
+    users: list[str] | None = None
+    """Who may use it and see its jobs. None leaves that to its parent."""
+    leads: list[str] = field(default_factory=list)
 
     @property
     def elastic(self) -> bool:
@@ -108,7 +111,7 @@ def _check(policy: Policy, name: str, value: Any, divisible: bool, primary: bool
         check_range(name, value, *_RANGES[name])
     elif name.endswith("replica_sets"):
         check_replica_sets(value)
-    if primary and name in (*_SIZE, "weight"):
+    if primary and name in (*_SIZE, "weight", "users", "leads"):
         raise invalid(f"the primary has every worker, so it takes no {name}.")
     if name == "default_replica_sets" and not (divisible and any(value.values())):
         raise invalid("default_replica_sets is for a divisible cluster, and must ask for at least one node.")

@@ -10,8 +10,12 @@ NEWEST = (2, 61)
 """With any patch release."""
 
 
+def release_of(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
 def check_ray_version(version: str) -> None:
-    release = tuple(map(int, re.findall(r"\d+", version)[:3]))
+    release = release_of(version)
     if not (release >= OLDEST and release[:2] <= NEWEST):
         oldest, newest = (".".join(map(str, each)) for each in (OLDEST, NEWEST))
         raise InvalidError(

@@ -1,5 +1,6 @@
 """Runtime environments, and the uploaded packages that they name."""
 
+import difflib
 import json
 import re
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ MAX_PACKAGE_BYTES = 100 * 2**20
 MAX_RUNTIME_ENV_BYTES = 100 * 2**10
 """Ray hands a runtime environment to each process in one argument, and Linux limits those to 128 KiB."""
 
+_FIELDS = ("working_dir", "py_modules", "py_executable", "env_vars", "excludes", "conda", "config", "pip", "uv")
 _PACKAGE_NAME = re.compile(r"[\w.+!-]{1,200}?(?P<extension>\.(zip|whl|tgz|tar\.gz|tar\.xz))", re.ASCII)
 
 
@@ -29,6 +31,10 @@ def check_runtime_env(runtime_env: Mapping[str, Any]) -> None:
         raise invalid(f"the runtime_env is not valid JSON: {error}.") from error
     if size > MAX_RUNTIME_ENV_BYTES:
         raise invalid(f"the runtime_env has {size} bytes, and the limit is {MAX_RUNTIME_ENV_BYTES}.")
+    # Ray takes any other key for a plug-in's, and ignores it if there is none.
+    for key in runtime_env.keys() - _FIELDS:
+        if close := difflib.get_close_matches(key.lower(), _FIELDS, n=1, cutoff=0.8):
+            raise invalid(f"runtime_env.{key} is not a field; did you mean {close[0]}?")
     for field in ("container", "image_uri"):
         if runtime_env.get(field):
             raise invalid(f"runtime_env.{field} is not supported: Ray does not let the fence into such a container.")

@@ -44,6 +44,8 @@ class DrainCause(str, Enum):
     WANTED = "wanted"
     TIMED_OUT = "timed out"
     SCALE_IN = "scale-in"
+    SURPLUS = "surplus"
+    """The cluster has been scaled down, and the node is to be stopped once it is empty."""
     RECLAIM = "reclaim"
     RESIZE = "resize"
     CORDON = "cordon"
@@ -152,6 +154,14 @@ class Tree:
     def pool_of(self, cluster_id: str) -> str:
         """The nearest cluster of a fixed size. Nodes are borrowed and lent only within it."""
         return next(each.id for each in self.path(cluster_id) if not (each.policy.elastic or each.kind is Kind.JOB))
+
+    def users_of(self, cluster_id: str) -> list[str] | None:
+        """Those whom it is limited to, by itself or by the nearest ancestor; None if it is open to the workspace."""
+        return next((each.policy.users for each in self.path(cluster_id) if each.policy.users is not None), None)
+
+    def limited(self) -> list[str]:
+        logical = (each.id for each in self.clusters.values() if each.kind is Kind.LOGICAL)
+        return [each for each in logical if self.users_of(each) is not None]
 
     def undivided(self, cluster_id: str) -> list[Node]:
         """The nodes that a cluster holds itself, dead ones too."""

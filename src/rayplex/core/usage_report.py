@@ -31,6 +31,14 @@ class Period(str, Enum):
 
 
 @dataclass(frozen=True)
+class Query:
+    since_ms: int
+    until_ms: int
+    by: Sequence[str]
+    period: Period | None
+
+
+@dataclass(frozen=True)
 class UsageRow:
     """A field that the report is not by is None."""
 
@@ -58,14 +66,14 @@ def report(
     totals: Iterable[tuple[int | None, Mapping[str, str], Amounts]],
     by: Sequence[str],
     period: Period | None,
-    prices: Mapping[str, float],
+    prices: Mapping[str, Mapping[str, float]],
 ) -> list[UsageRow]:
     sums: dict[tuple[int | None, str | None, str | None, str | None], tuple[Amounts, float | None]] = {}
     for at_ms, account, amounts in totals:
         cluster_id, user, node_type = (account[name] if name in by else None for name in Account._fields)
         key = period.start_of(at_ms) if period and at_ms is not None else None, cluster_id, user, node_type
         so_far, cost = sums.get(key, (Amounts(), None))
-        if (price := prices.get(account["node_type"])) is not None:
+        if (price := prices[account["cluster_uid"]].get(account["node_type"])) is not None:
             cost = (cost or 0) + price * amounts.node_held / 3600
         sums[key] = so_far.plus(amounts), cost
     return [

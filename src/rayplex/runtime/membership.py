@@ -42,6 +42,11 @@ def grace_key(ray_submission_id: str) -> str:
     return f"grace/{ray_submission_id}"
 
 
+def secrets_key(ray_submission_id: str) -> str:
+    """Where a job's secrets are kept. Its runtime environment would show them to all who can see the job."""
+    return f"secrets/{ray_submission_id}"
+
+
 def prefix_of(virtual_cluster_id: str) -> str:
     """What goes before each of a virtual cluster's namespaces, which keeps its names from other tenants'."""
     return f"{NAMESPACE_ROOT}{virtual_cluster_id}/"
@@ -56,6 +61,7 @@ class Membership(NamedTuple):
     serve_port: int
     ray_submission_id: str | None
     """The attempt that the work belongs to; None for what `serve deploy` starts."""
+    has_secrets: bool = False
 
     @property
     def prefix(self) -> str:

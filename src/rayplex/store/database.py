@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Executable, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, insert, inspect, text, update
 from sqlalchemy.exc import DatabaseError
 
 from rayplex.core.errors import UnavailableError
@@ -49,6 +49,12 @@ def execute_many(connection: Connection, statement: Executable, rows: Sequence[M
     """With no rows, SQLAlchemy would run it once, with no parameters."""
     if rows:
         connection.execute(statement, rows)
+
+
+def put_row(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:
+    """Update the row with that primary key, or insert it."""
+    if not connection.execute(update(table).where(*(key == row[key.name] for key in table.primary_key)), row).rowcount:
+        connection.execute(insert(table), row)
 
 
 def _sqlite_engine(path: Path) -> Engine:

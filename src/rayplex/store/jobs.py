@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, delete, insert, or_, select, update
 
+from rayplex.core.access import Rights
 from rayplex.core.jobs import NOT_STARTED, Attempt, Job, JobRequest, JobStatus, Progress, Stop, StopCause, Terms
 from rayplex.store.database import execute_many
 from rayplex.store.schema import attempt, idempotency_key, job
@@ -91,10 +92,15 @@ def newest(
     status: JobStatus | None,
     before_ns: int | None,
     limit: int | None,
+    rights: Rights,
+    hidden: Collection[str],
 ) -> list[Job]:
     query = _jobs_of(cluster_uid).order_by(job.c.submitted_ns.desc()).limit(limit)
     if submitted_to is not None:
         query = query.where(job.c.submitted_to == submitted_to)
+    if hidden or rights.sealed:
+        gone = ((job.c.submitted_to == each) & (job.c.submitted_ns <= ns) for each, ns in rights.sealed.items())
+        query = query.where((job.c.user_name == rights.user.name) | ~or_(job.c.submitted_to.in_(hidden), *gone))
     if status is not None:
         query = query.where(job.c.status == status.value)
     if before_ns is not None:

@@ -4,50 +4,80 @@ import asyncio
 import hashlib
 import os
 import tempfile
-from collections.abc import AsyncIterable
+from collections.abc import AsyncIterable, Collection
 from pathlib import Path
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, select, update
 
-from rayplex.store.database import Database
+from rayplex.core.names import invalid
+from rayplex.store import package_contents
+from rayplex.store.database import Database, put_row
 from rayplex.store.schema import package
+
+_UPLOAD = "upload-"
+_TOUCH_EVERY_MS = 3_600_000
 
 
 class PackageStore:
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder = folder
         self._database = database
-        for abandoned in folder.glob("upload-*"):
+        self._filing = asyncio.Lock()
+        for abandoned in folder.glob(f"{_UPLOAD}*"):
             abandoned.unlink()
 
     def path(self, digest: str) -> Path:
         return self._folder / digest
 
-    async def digest(self, workspace: str, name: str) -> str | None:
-        return await self._database.run(_digest, workspace, name)
+    async def digest(self, workspace: str, name: str, now_ms: int) -> str | None:
+        """Asking counts as use."""
+        return await self._database.run(_digest, workspace, name, now_ms)
 
-    async def put(self, workspace: str, name: str, content: AsyncIterable[bytes]) -> None:
+    async def require(self, workspace: str, name: str, now_ms: int) -> str:
+        if (digest := await self.digest(workspace, name, now_ms)) is None:
+            raise invalid(f"the package {name} has not been uploaded.")
+        return digest
+
+    async def put(self, workspace: str, name: str, content: AsyncIterable[bytes], now_ms: int) -> None:
         hashed = hashlib.sha256()
-        descriptor, upload = tempfile.mkstemp(prefix="upload-", dir=self._folder)
+        descriptor, upload = tempfile.mkstemp(prefix=_UPLOAD, dir=self._folder)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 async for chunk in content:
                     hashed.update(chunk)
                     file.write(chunk)
                 file.flush()
+                await asyncio.to_thread(package_contents.check, Path(upload), name)
                 await asyncio.to_thread(os.fsync, descriptor)
-            Path(upload).replace(self.path(hashed.hexdigest()))
+            async with self._filing:
+                Path(upload).replace(self.path(hashed.hexdigest()))
+                row = {"workspace": workspace, "name": name, "sha256": hashed.hexdigest(), "used_ms": now_ms}
+                await self._database.run(put_row, package, row)
         finally:
             Path(upload).unlink(missing_ok=True)
-        await self._database.run(_point, workspace, name, hashed.hexdigest())
+
+    async def sweep(self, needed: Collection[str], retired: Collection[str], unused_since_ms: int) -> None:
+        """Remove the contents that are `retired` or long unused, unless they are `needed`."""
+        async with self._filing:
+            kept = await self._database.run(_sweep, needed, retired, unused_since_ms)
+            for file in self._folder.iterdir():
+                if not (file.name in kept or file.name in needed or file.name.startswith(_UPLOAD)):
+                    file.unlink()
 
 
-def _digest(connection: Connection, workspace: str, name: str) -> str | None:
-    query = select(package.c.sha256).where(package.c.workspace == workspace, package.c.name == name)
-    digest: str | None = connection.scalar(query)
-    return digest
+def _digest(connection: Connection, workspace: str, name: str, now_ms: int) -> str | None:
+    named = (package.c.workspace == workspace) & (package.c.name == name)
+    row = connection.execute(select(package).where(named)).first()
+    if row and row.used_ms < now_ms - _TOUCH_EVERY_MS:
+        connection.execute(update(package).where(named).values(used_ms=now_ms))
+    return row.sha256 if row else None
 
 
-def _point(connection: Connection, workspace: str, name: str, digest: str) -> None:
-    connection.execute(delete(package).where(package.c.workspace == workspace, package.c.name == name))
-    connection.execute(insert(package).values(workspace=workspace, name=name, sha256=digest))
+def _sweep(connection: Connection, needed: Collection[str], retired: Collection[str], unused_since_ms: int) -> set[str]:
+    kept = set()
+    for row in connection.execute(select(package)).all():
+        if row.sha256 in needed or (row.sha256 not in retired and row.used_ms >= unused_since_ms):
+            kept.add(row.sha256)
+        else:
+            connection.execute(delete(package).where(package.c.workspace == row.workspace, package.c.name == row.name))
+    return kept

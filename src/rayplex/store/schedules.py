@@ -8,7 +8,7 @@ from rayplex.core.jobs import Job
 from rayplex.core.scheduling.fair_share import Use
 from rayplex.core.scheduling.outcome import Event, Outcome
 from rayplex.core.tree import Tree
-from rayplex.store import jobs, trees
+from rayplex.store import audit_log, jobs, trees
 from rayplex.store.database import execute_many
 from rayplex.store.schema import cluster, event, recent_use
 
@@ -24,6 +24,7 @@ class Stored:
     unfinished: list[Job]
     uses: dict[str, Use]
     cordons: dict[str, int | None]
+    sealed: dict[str, int]
     metered_until_ms: int | None
 
 
@@ -35,11 +36,12 @@ def load(connection: Connection, cluster_uid: str) -> Stored:
         jobs.unfinished(connection, cluster_uid),
         {each.user_name: Use(**each.use) for each in uses},
         row.cordons,
+        row.sealed,
         row.metered_until_ms,
     )
 
 
-def write(connection: Connection, cluster_uid: str, outcome: Outcome) -> None:
+def write(connection: Connection, cluster_uid: str, outcome: Outcome, now_ms: int) -> None:
     trees.put_clusters(connection, cluster_uid, outcome.clusters)
     trees.put_nodes(connection, cluster_uid, outcome.nodes)
     trees.record_moves(connection, cluster_uid, outcome.moves)
@@ -48,8 +50,10 @@ def write(connection: Connection, cluster_uid: str, outcome: Outcome) -> None:
     uses = [{"cluster_uid": cluster_uid, "user_name": user, "use": vars(use)} for user, use in outcome.uses.items()]
     execute_many(connection, _DROP_USE, uses)
     execute_many(connection, _ADD_USE, uses)
-    if outcome.cordons is not None:
-        connection.execute(update(cluster).where(cluster.c.uid == cluster_uid).values(cordons=outcome.cordons))
+    for name, value in (("cordons", outcome.cordons), ("sealed", outcome.sealed)):
+        if value is not None:
+            connection.execute(update(cluster).where(cluster.c.uid == cluster_uid), {name: value})
+    audit_log.add(connection, outcome.audit, now_ms)
 
 
 def events_of_job(connection: Connection, job_uid: str, limit: int) -> list[Event]:

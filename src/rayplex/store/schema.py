@@ -10,10 +10,12 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     String,
     Table,
     UniqueConstraint,
+    text,
 )
 
 from rayplex.core.metering import Account, Amounts
@@ -26,6 +28,7 @@ metadata = MetaData(
         "ix": "ix_%(table_name)s_%(column_0_N_name)s",
     }
 )
+_LIVING = text("deleted_ms IS NULL")
 
 
 def _names_a_virtual_cluster(column: str) -> ForeignKeyConstraint:
@@ -42,24 +45,63 @@ server = Table(
     Column("epoch", Integer, nullable=False),
 )
 
+# Removed workspaces and users keep their rows, since history names them.
 workspace = Table(
     "workspace",
     metadata,
     Column("name", String, primary_key=True),
-    Column("backend", String, nullable=False),
+    # Null once it has been removed.
+    Column("settings", JSON(none_as_null=True)),
 )
 
 user = Table(
     "user",
     metadata,
     Column("name", String, primary_key=True),
+    Column("server_admin", Boolean, nullable=False),
+    Column("removed", Boolean, nullable=False),
+)
+
+role = Table(
+    "role",
+    metadata,
+    Column("user_name", ForeignKey("user.name"), primary_key=True),
+    Column("workspace", ForeignKey("workspace.name"), primary_key=True),
+    Column("role", String, nullable=False),
 )
 
 token = Table(
     "token",
     metadata,
-    Column("sha256", String, primary_key=True),
+    Column("id", String, primary_key=True),
+    Column("sha256", String, nullable=False, unique=True),
     Column("user_name", ForeignKey("user.name"), nullable=False),
+    Column("label", String, nullable=False),
+    Column("created_ms", BigInteger, nullable=False),
+)
+
+secret = Table(
+    "secret",
+    metadata,
+    Column("workspace", ForeignKey("workspace.name"), primary_key=True),
+    Column("name", String, primary_key=True),
+    Column("owner", ForeignKey("user.name"), nullable=False),
+    Column("shared", Boolean, nullable=False),
+    Column("updated_ms", BigInteger, nullable=False),
+    Column("sealed", LargeBinary, nullable=False),
+)
+
+audit_log = Table(
+    "audit_log",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("at_ms", BigInteger, nullable=False),
+    Column("user", String, nullable=False),
+    Column("workspace", String),
+    Column("action", String, nullable=False),
+    Column("target", String, nullable=False),
+    Column("details", JSON, nullable=False),
+    Index(None, "workspace", "id"),
 )
 
 cluster = Table(
@@ -68,14 +110,22 @@ cluster = Table(
     Column("uid", String, primary_key=True),
     Column("workspace", ForeignKey("workspace.name"), nullable=False),
     Column("name", String, nullable=False),
-    Column("suspended", Boolean, nullable=False),
+    Column("phase", String, nullable=False),
+    # Its spec, but for the worker groups.
+    Column("settings", JSON, nullable=False),
+    Column("created_ms", BigInteger, nullable=False),
+    Column("deleted_ms", BigInteger),
+    # No foreign key: a cluster whose run has gone is an orphan.
+    Column("run_uid", String),
     # The address, token and certificate of an attached cluster's agent.
     Column("attached", JSON(none_as_null=True)),
     Column("prices", JSON, nullable=False),
     # Machines, each with its deadline.
     Column("cordons", JSON, nullable=False),
+    # Limited virtual clusters that have been removed, each with when.
+    Column("sealed", JSON, nullable=False),
     Column("metered_until_ms", BigInteger),
-    UniqueConstraint("workspace", "name"),
+    Index(None, "workspace", "name", unique=True, sqlite_where=_LIVING, postgresql_where=_LIVING),
 )
 
 worker_group = Table(
@@ -85,7 +135,8 @@ worker_group = Table(
     Column("name", String, primary_key=True),
     Column("count", Integer, nullable=False),
     Column("max_count", Integer),
-    Column("cpus", Integer, nullable=False),
+    Column("cpus", Float, nullable=False),
+    Column("memory", BigInteger),
     Column("resources", JSON, nullable=False),
 )
 
@@ -208,6 +259,7 @@ package = Table(
     Column("workspace", ForeignKey("workspace.name"), primary_key=True),
     Column("name", String, primary_key=True),
     Column("sha256", String, nullable=False),
+    Column("used_ms", BigInteger, nullable=False),
 )
 
 idempotency_key = Table(
@@ -217,4 +269,29 @@ idempotency_key = Table(
     Column("user_name", ForeignKey("user.name"), primary_key=True),
     Column("key", String, primary_key=True),
     Column("job_uid", ForeignKey("job.uid", ondelete="CASCADE"), nullable=False, index=True),
+)
+
+task = Table(
+    "task",
+    metadata,
+    Column("workspace", ForeignKey("workspace.name"), primary_key=True),
+    Column("name", String, primary_key=True),
+    # Its kept versions, and when it runs next.
+    Column("state", JSON, nullable=False),
+)
+
+run = Table(
+    "run",
+    metadata,
+    Column("uid", String, primary_key=True),
+    Column("workspace", String, nullable=False),
+    Column("task", String, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("created_ms", BigInteger, nullable=False),
+    # Whether it is unfinished, or has yet to be cleaned up.
+    Column("active", Boolean, nullable=False, index=True),
+    Column("state", JSON, nullable=False),
+    ForeignKeyConstraint(["workspace", "task"], ["task.workspace", "task.name"], ondelete="CASCADE"),
+    UniqueConstraint("workspace", "task", "number"),
+    Index(None, "workspace", "created_ms"),
 )

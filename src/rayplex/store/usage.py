@@ -35,14 +35,21 @@ def add(connection: Connection, cluster_uid: str, totals: Mapping[tuple[int, Acc
 
 
 def totals(
-    connection: Connection, cluster_uid: str, since_ms: int, until_ms: int, by: Sequence[str], step_ms: int | None
+    connection: Connection,
+    cluster_uids: Sequence[str],
+    since_ms: int,
+    until_ms: int,
+    by: Sequence[str],
+    step_ms: int | None,
+    hidden: Sequence[str],
 ) -> list[tuple[int | None, dict[str, str], Amounts]]:
     """Summed for each value of the fields `by` of an account and, with `step_ms`, for each period of that length."""
     period = [] if step_ms is None else [usage.c.hour_ms - usage.c.hour_ms % step_ms]
     groups = [*period, *(usage.c[name] for name in by)]
     query = (
         select(*groups, *(func.sum(usage.c[name]) for name in Amounts._fields))
-        .where(usage.c.cluster_uid == cluster_uid, usage.c.hour_ms >= since_ms, usage.c.hour_ms < until_ms)
+        .where(usage.c.cluster_uid.in_(cluster_uids), usage.c.virtual_cluster_id.not_in(hidden))
+        .where(usage.c.hour_ms >= since_ms, usage.c.hour_ms < until_ms)
         .group_by(*groups)
     )
     return [

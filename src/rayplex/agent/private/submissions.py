@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import grpc
@@ -17,7 +17,7 @@ from rayplex.agent.private.rpc import Rpc
 from rayplex.core.demand import Request
 from rayplex.core.errors import UnavailableError
 from rayplex.core.resources import Shape, parse_selector
-from rayplex.runtime.membership import KV_NAMESPACE, grace_key, requests_key, tag_name
+from rayplex.runtime.membership import KV_NAMESPACE, grace_key, requests_key, secrets_key, tag_name
 
 SUPERVISOR_PREFIX = "_ray_internal_job_actor_"
 _LOG_POLL_S = 0.05
@@ -43,6 +43,15 @@ class Submissions:
 
     async def allow_grace(self, submission_id: str, seconds: float) -> None:
         await self._rpc.kv_put(KV_NAMESPACE, grace_key(submission_id), str(math.ceil(seconds)))
+
+    async def put_secrets(self, submission_id: str, secrets: Mapping[str, str]) -> None:
+        await self._rpc.kv_put(KV_NAMESPACE, secrets_key(submission_id), json.dumps(secrets))
+
+    async def has_secrets(self, submission_id: str) -> bool:
+        return bool(await self._rpc.kv_get(KV_NAMESPACE, secrets_key(submission_id)))
+
+    async def forget_secrets(self, submission_id: str) -> None:
+        await self._rpc.kv_delete(KV_NAMESPACE, secrets_key(submission_id))
 
     async def forget(self, submission_id: str, tag: int) -> None:
         """What we have kept in the GCS for a job that has ended."""

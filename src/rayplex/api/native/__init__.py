@@ -2,9 +2,20 @@
 
 from fastapi import APIRouter
 
-from rayplex.api.native import accounting, clusters, jobs, nodes, packages, virtual_clusters
+from rayplex.api.native import (
+    accounting,
+    clusters,
+    jobs,
+    nodes,
+    packages,
+    people,
+    runs,
+    tasks,
+    virtual_clusters,
+    workspaces,
+)
 
-MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages)
+MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages, tasks, runs, workspaces, people)
 
 router = APIRouter(prefix="/api/v1")
 for module in MODULES:

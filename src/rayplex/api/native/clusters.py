@@ -1,43 +1,85 @@
 """The server, and whole clusters."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from fastapi import APIRouter
-from pydantic import BaseModel, Field, StrictBool, StrictInt
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 
 from rayplex import __version__
-from rayplex.api.requests import CLUSTER, Body, Plane, TheCluster
-from rayplex.control.cluster import ManagedCluster
-from rayplex.core.clusters import AgentAddress, ClusterStatus, WorkerGroup
+from rayplex.api.guard import token_in
+from rayplex.api.native.virtual_clusters import EventModel
+from rayplex.api.requests import CLUSTER, WORKSPACE, Body, Caller, MyRights, Plane, TheCluster
+from rayplex.control.cluster import LiveCluster
+from rayplex.control.diagnostics import Diagnostics
+from rayplex.control.plane import ControlPlane
+from rayplex.core.access import Role
+from rayplex.core.clusters import AgentAddress, ClusterSpec, ClusterStatus, ClusterType, WorkerGroup
 
 router = APIRouter()
 
 
-class WorkerGroupModel(Body):
+class WorkerGroupBody(Body):
     name: str
     count: StrictInt
-    cpus: StrictInt
-    resources: dict[str, float] = Field(default_factory=dict)
+    cpus: StrictFloat
+    resources: dict[str, StrictFloat] = Field(default_factory=dict)
     max_count: StrictInt | None = None
+    memory: StrictInt | None = None
 
 
-class ClusterShape(Body):
-    worker_groups: list[WorkerGroupModel]
+class Groups(Body):
+    worker_groups: list[WorkerGroupBody] = Field(max_length=100)
+
+    def groups(self) -> list[WorkerGroup]:
+        return [WorkerGroup(**dict(group)) for group in self.worker_groups]
+
+
+class SpecBody(Groups):
+    ray_version: str | None = None
+    image: str | None = None
+    head_cpus: StrictFloat | None = None
+    head_memory: StrictInt | None = None
+    idle_suspend_s: StrictFloat | None = None
+
+    def spec(self) -> ClusterSpec:
+        image = (self.image or "").strip() or None
+        return ClusterSpec(
+            self.groups(), self.ray_version, image, self.head_cpus, self.head_memory, self.idle_suspend_s
+        )
+
+
+class NewCluster(Body):
+    name: str
+    spec: SpecBody
+
+
+class Scale(Body):
+    group: str | None = None
+    count: StrictInt
+    max_count: StrictInt | None = None
 
 
 class ClusterModel(BaseModel):
     workspace: str
     name: str
     uid: str
-    type: Literal["local", "attached"]
+    type: ClusterType
     status: ClusterStatus
     message: str | None
+    task_status: str | None
+    task: str | None
+    run: int | None
     ready_workers: int
     desired_workers: int
     ray_version: str | None
-    worker_groups: list[WorkerGroupModel]
+    image: str | None
+    image_in_use: bool
+    created_ms: int
+    cleanup_ms: int | None
+    spec: ClusterSpec
+    notices: list[str]
     prices: Mapping[str, float]
 
 
@@ -45,6 +87,21 @@ class ServerStatus(BaseModel):
     version: str
     server_pid: int
     clusters: list[ClusterModel]
+
+
+class Impact(BaseModel):
+    running_jobs: list[str]
+    queued_jobs: int
+    bound_tasks: list[str]
+
+
+class DiagnosticsModel(BaseModel):
+    events: Sequence[EventModel]
+    logs: Mapping[str, str]
+
+    @classmethod
+    def of(cls, found: Diagnostics) -> "DiagnosticsModel":
+        return cls(events=list(map(EventModel.of, found.events)), logs=found.logs)
 
 
 class Attachment(Body):
@@ -69,58 +126,132 @@ class Survey(BaseModel):
 
 
 @router.get("/status")
-async def get_status(plane: Plane) -> ServerStatus:
-    return ServerStatus(version=__version__, server_pid=os.getpid(), clusters=list(map(_model, plane.clusters())))
+async def get_status(plane: Plane, caller: Caller) -> ServerStatus:
+    visible = (each for each in plane.clusters.all() if caller.has(Role.VIEWER, each.record.workspace))
+    return ServerStatus(
+        version=__version__, server_pid=os.getpid(), clusters=[await _model(plane, each) for each in visible]
+    )
+
+
+@router.get(WORKSPACE + "/clusters")
+async def list_clusters(
+    plane: Plane, caller: Caller, workspace: str, type: ClusterType | None = None
+) -> list[ClusterModel]:
+    found = plane.clusters.all(plane.workspaces.get(workspace, caller).name)
+    return [await _model(plane, each) for each in found if type in (None, each.record.type)]
+
+
+@router.post(WORKSPACE + "/clusters", status_code=202)
+async def create_cluster(plane: Plane, caller: Caller, workspace: str, new: NewCluster) -> ClusterModel:
+    """A Standalone one. It is CREATING until its head and its minimum of workers run."""
+    return await _model(plane, await plane.clusters.create(caller, workspace, new.name, new.spec.spec()))
 
 
 @router.get(CLUSTER)
-async def get_cluster(the: TheCluster) -> ClusterModel:
-    return _model(the)
+async def get_cluster(plane: Plane, the: TheCluster) -> ClusterModel:
+    return await _model(plane, the)
 
 
-@router.put(CLUSTER, status_code=202)
-async def start_cluster(plane: Plane, workspace: str, cluster: str, shape: ClusterShape) -> ClusterModel:
-    """Create the cluster if need be, and start whatever of it does not run. It is STARTING until that is done."""
-    groups = [WorkerGroup(**dict(group)) for group in shape.worker_groups]
-    return _model(await plane.start_cluster(workspace, cluster, groups))
+@router.post(CLUSTER + "/start", status_code=202)
+async def start_cluster(plane: Plane, caller: Caller, the: TheCluster, shape: Groups | None = None) -> ClusterModel:
+    """Start whatever of it does not run. While it runs, a body can add worker groups and change their counts."""
+    await plane.clusters.start(caller, the, shape.groups() if shape else None)
+    return await _model(plane, the)
 
 
-@router.post(CLUSTER + "/stop")
-async def stop_cluster(the: TheCluster) -> ClusterModel:
-    """End its running jobs and all its processes. Its virtual clusters and queued jobs wait for the next start."""
-    await the.stop()
-    return _model(the)
+@router.get(CLUSTER + "/impact")
+async def get_impact(plane: Plane, the: TheCluster, rights: MyRights) -> Impact:
+    """What stopping or deleting it would hit."""
+    jobs = [
+        each for each in the.desk.board.jobs.values() if rights.sees(each.user, each.submitted_to, each.submitted_ns)
+    ]
+    return Impact(
+        running_jobs=[each.submission_id for each in jobs if each.running],
+        queued_jobs=sum(each.queued for each in jobs),
+        bound_tasks=[each.name for each in plane.tasks.bound_to(rights.user, the)],
+    )
+
+
+@router.post(CLUSTER + "/stop", status_code=202)
+async def stop_cluster(plane: Plane, caller: Caller, the: TheCluster, keep_queue: bool = False) -> ClusterModel:
+    """End its jobs and all its processes. Its virtual clusters get their nodes back at the next start."""
+    await plane.clusters.stop(caller, the, keep_queue)
+    return await _model(plane, the)
+
+
+@router.put(CLUSTER + "/spec")
+async def edit_cluster(plane: Plane, caller: Caller, the: TheCluster, spec: SpecBody) -> ClusterModel:
+    """It must be SUSPENDED."""
+    await plane.clusters.edit(caller, the, spec.spec())
+    return await _model(plane, the)
+
+
+@router.post(CLUSTER + "/scale")
+async def scale_cluster(plane: Plane, caller: Caller, the: TheCluster, scale: Scale) -> ClusterModel:
+    """Workers that are no longer wanted are stopped once their work has left."""
+    await plane.clusters.scale(caller, the, scale.group, scale.count, scale.max_count)
+    return await _model(plane, the)
+
+
+@router.delete(CLUSTER, status_code=202)
+async def delete_cluster(plane: Plane, caller: Caller, the: TheCluster) -> None:
+    """With its virtual clusters and job records. It is DELETING until it has gone."""
+    await plane.clusters.delete(caller, the)
+
+
+@router.post(CLUSTER + "/cleanup", status_code=202)
+async def clean_up_cluster(plane: Plane, caller: Caller, the: TheCluster) -> None:
+    """Delete a RayJob-managed cluster, and stop its run if that has not finished."""
+    await plane.runs.clean_up(caller, the)
+
+
+@router.get(CLUSTER + "/diagnostics")
+async def get_diagnostics(plane: Plane, caller: Caller, workspace: str, cluster: str) -> DiagnosticsModel:
+    """Its latest events and the ends of its nodes' logs, also once it has been stopped or deleted."""
+    return DiagnosticsModel.of(await plane.clusters.diagnose(caller, workspace, cluster))
+
+
+@router.post(CLUSTER + "/dashboard")
+async def link_to_dashboard(plane: Plane, request: Request, workspace: str, cluster: str) -> dict[str, str]:
+    """`url` takes a token, and `link` signs a browser in: once, and within a minute."""
+    ticket = await plane.dashboards.ticket(token_in(request.headers) or "", workspace, cluster)
+    url = request.url.replace(port=request.app.state.dashboard_port, path=f"/w/{workspace}/c/{cluster}/", query="")
+    return {"url": str(url), "link": f"{url}?ticket={ticket}"}
 
 
 @router.post(CLUSTER + "/attach", response_model=Survey)
-async def attach_cluster(plane: Plane, workspace: str, cluster: str, attachment: Attachment) -> Any:
+async def attach_cluster(plane: Plane, caller: Caller, workspace: str, cluster: str, attachment: Attachment) -> Any:
     """Bring a running Ray cluster under Rayplex, through the agent on its head."""
     agent = AgentAddress(attachment.agent_url.rstrip("/"), attachment.agent_token, attachment.ca_certificate)
-    return await plane.attach_cluster(workspace, cluster, agent, attachment.dry_run)
+    return await plane.clusters.attach(caller, workspace, cluster, agent, attachment.dry_run)
 
 
 @router.post(CLUSTER + "/detach")
-async def detach_cluster(the: TheCluster) -> ClusterModel:
-    await the.detach()
-    return _model(the)
+async def detach_cluster(plane: Plane, caller: Caller, the: TheCluster) -> ClusterModel:
+    await plane.clusters.detach(caller, the)
+    return await _model(plane, the)
 
 
 @router.patch(CLUSTER + "/prices")
-async def set_prices(the: TheCluster, prices: dict[str, float | None]) -> ClusterModel:
+async def set_prices(plane: Plane, caller: Caller, the: TheCluster, prices: dict[str, float | None]) -> ClusterModel:
     """Of one node for one hour, by type. A null removes a price, and other types keep theirs."""
-    await the.set_prices(prices)
-    return _model(the)
+    await plane.clusters.set_prices(caller, the, prices)
+    return await _model(plane, the)
 
 
-def _model(cluster: ManagedCluster) -> ClusterModel:
-    record, connected = cluster.record, cluster.connection.now
+async def _model(plane: ControlPlane, cluster: LiveCluster) -> ClusterModel:
+    run, record, connected = await plane.runs.owner_of(cluster), cluster.record, cluster.connection.now
     return ClusterModel(
-        workspace=record.workspace,
-        name=record.name,
-        uid=record.uid,
-        type="attached" if record.attached else "local",
-        ray_version=connected.ray.version if connected else None,
-        worker_groups=[WorkerGroupModel(**vars(group)) for group in record.worker_groups],
-        prices=record.prices,
+        **{
+            name: getattr(record, name) for name in ("workspace", "name", "uid", "type", "created_ms", "spec", "prices")
+        },
         **vars(cluster.health()),
+        task_status=run.status.value if run else "Orphaned: its run no longer exists" if record.run_uid else None,
+        task=run.task if run else None,
+        run=run.number if run else None,
+        cleanup_ms=run.deletions[0][0] if run and run.deletions else None,
+        ray_version=connected.ray.version if connected else record.spec.ray_version,
+        image=None if record.attached else plane.workspaces.get(record.workspace).image_for(record.spec),
+        notices=[] if record.attached else plane.clusters.notices(record.workspace, record.spec),
+        image_in_use=cluster.backend.runs_images,
     )

@@ -1,15 +1,15 @@
 """Jobs, their logs, and what they leave behind."""
 
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, StrictBool, StrictInt
 
 from rayplex.api.native.virtual_clusters import EventModel
-from rayplex.api.requests import CLUSTER, Body, JobSubmission, Limit, TheCluster
-from rayplex.control.cluster import ManagedCluster
+from rayplex.api.requests import CLUSTER, Body, JobSubmission, Limit, MyRights, TheCluster
+from rayplex.control.cluster import LiveCluster
 from rayplex.core.audit import Audit
 from rayplex.core.jobs import Job, JobStatus, submission_id_of
 from rayplex.core.leftovers import Leftover
@@ -18,6 +18,8 @@ from rayplex.core.scheduling.reasons import Why
 router = APIRouter()
 
 JOB = CLUSTER + "/jobs/{job_id}"
+Wait = Annotated[float, Query(ge=0, le=60)]
+Offset = Annotated[int, Query(ge=0, le=2**50)]
 
 
 class JobChange(Body):
@@ -38,6 +40,7 @@ class JobModel(BaseModel):
     time_limit_s: float | None
     queued: bool
     held: bool
+    secrets: list[str]
     attempts: int
     requeued_because: str | None
     metadata: Mapping[str, str]
@@ -63,89 +66,93 @@ class LeftoverModel(BaseModel):
 @router.post(CLUSTER + "/jobs", status_code=201)
 async def submit_job(
     the: TheCluster,
-    request: Request,
+    rights: MyRights,
     submission: JobSubmission,
     idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
 ) -> JobModel:
     """Repeating a request with the same `Idempotency-Key` returns the job that the first one made."""
-    return _model(the, await the.jobs.submit(submission.request(), request.user, key=idempotency_key))
+    return _model(the, await the.jobs.submit(rights, submission.request(), key=idempotency_key))
 
 
 @router.get(CLUSTER + "/jobs")
 async def list_jobs(
     the: TheCluster,
+    rights: MyRights,
     virtual_cluster_id: str | None = None,
     status: JobStatus | None = None,
     before: Annotated[str | None, Query(description="The last job of the previous page.")] = None,
     limit: Limit = 100,
 ) -> list[JobModel]:
     """The newest first."""
-    return [_model(the, job) for job in await the.jobs.newest(virtual_cluster_id, limit, status, before)]
+    return [_model(the, job) for job in await the.jobs.newest(rights, virtual_cluster_id, limit, status, before)]
 
 
 @router.get(JOB)
-async def get_job(the: TheCluster, job_id: str, wait: Annotated[float, Query(ge=0, le=60)] = 0) -> JobModel:
+async def get_job(the: TheCluster, rights: MyRights, job_id: str, wait: Wait = 0) -> JobModel:
     """With `wait`, answers when the job has finished or after that many seconds."""
-    job = await the.jobs.get(job_id)
+    job = await the.jobs.get(rights, job_id)
     return _model(the, await the.jobs.wait(job, wait) if wait else job)
 
 
 @router.patch(JOB)
-async def change_job(the: TheCluster, job_id: str, change: JobChange) -> JobModel:
+async def change_job(the: TheCluster, rights: MyRights, job_id: str, change: JobChange) -> JobModel:
     """Hold or release a queued job, or give an unfinished one another priority."""
-    return _model(the, await the.jobs.change(await the.jobs.get(job_id), change.held, change.priority))
+    return _model(the, await the.jobs.change(rights, await the.jobs.get(rights, job_id), change.held, change.priority))
 
 
 @router.post(JOB + "/stop")
-async def stop_job(the: TheCluster, job_id: str) -> dict[str, bool]:
-    return {"stopped": await the.jobs.stop(await the.jobs.get(job_id))}
+async def stop_job(the: TheCluster, rights: MyRights, job_id: str) -> dict[str, bool]:
+    return {"stopped": await the.jobs.stop(rights, await the.jobs.get(rights, job_id))}
 
 
 @router.delete(JOB, status_code=204)
-async def delete_job(the: TheCluster, job_id: str) -> None:
+async def delete_job(the: TheCluster, rights: MyRights, job_id: str) -> None:
     """A queued job is cancelled; a running one has to be stopped first."""
-    await the.jobs.delete(await the.jobs.get(job_id))
+    await the.jobs.delete(rights, await the.jobs.get(rights, job_id))
 
 
 @router.get(JOB + "/why")
-async def explain_job(the: TheCluster, job_id: str) -> Why:
+async def explain_job(the: TheCluster, rights: MyRights, job_id: str) -> Why:
     """A queued job's place, what it lacks, who holds that, and when it starts if all run to their time limits."""
-    return the.jobs.why(await the.jobs.get(job_id))
+    return the.jobs.why(await the.jobs.get(rights, job_id))
 
 
 @router.get(JOB + "/events")
-async def list_job_events(the: TheCluster, job_id: str, limit: Limit = 100) -> list[EventModel]:
+async def list_job_events(the: TheCluster, rights: MyRights, job_id: str, limit: Limit = 100) -> list[EventModel]:
     """The latest, in the order in which they happened."""
-    return list(map(EventModel.of, await the.accounting.events_of_job(await the.jobs.get(job_id), limit)))
+    return list(map(EventModel.of, await the.accounting.events_of_job(await the.jobs.get(rights, job_id), limit)))
 
 
 @router.get(JOB + "/log", response_class=StreamingResponse)
 async def get_job_log(
-    the: TheCluster, job_id: str, offset: Annotated[int, Query(ge=0, le=2**50)] = 0, follow: bool = False
+    the: TheCluster, rights: MyRights, job_id: str, offset: Offset = 0, follow: bool = False
 ) -> Response:
     """The log's bytes from `offset` on. With `follow`, the response ends when the job does."""
-    log = the.jobs.log(await the.jobs.get(job_id), offset, follow)
-    return StreamingResponse(log, media_type="text/plain", headers={"x-content-type-options": "nosniff"})
+    return log_response(the.jobs.log(await the.jobs.get(rights, job_id), offset, follow))
 
 
 @router.get(JOB + "/audit")
-async def audit_job(the: TheCluster, job_id: str) -> Audit:
+async def audit_job(the: TheCluster, rights: MyRights, job_id: str) -> Audit:
     """Where Ray says that the job's work ran, and who held each of those nodes at the time."""
-    return await the.aftermath.audit(job_id)
+    return await the.aftermath.audit(rights, job_id)
 
 
 @router.post(JOB + "/reap")
-async def reap_job(the: TheCluster, job_id: str) -> list[LeftoverModel]:
-    return list(map(_leftover, await the.aftermath.reap(job_id)))
+async def reap_job(the: TheCluster, rights: MyRights, job_id: str) -> list[LeftoverModel]:
+    return list(map(_leftover, await the.aftermath.reap(rights, job_id)))
 
 
 @router.get(CLUSTER + "/leftovers")
-async def list_leftovers(the: TheCluster) -> list[LeftoverModel]:
+async def list_leftovers(the: TheCluster, rights: MyRights) -> list[LeftoverModel]:
     """The detached actors and placement groups of finished jobs."""
-    return list(map(_leftover, await the.aftermath.leftovers()))
+    return list(map(_leftover, await the.aftermath.leftovers(rights)))
 
 
-def _model(cluster: ManagedCluster, job: Job) -> JobModel:
+def log_response(log: AsyncIterator[bytes]) -> Response:
+    return StreamingResponse(log, media_type="text/plain", headers={"x-content-type-options": "nosniff"})
+
+
+def _model(cluster: LiveCluster, job: Job) -> JobModel:
     return JobModel(
         submission_id=job.submission_id,
         status=job.progress.status,
@@ -159,6 +166,7 @@ def _model(cluster: ManagedCluster, job: Job) -> JobModel:
         time_limit_s=job.terms.time_limit_s,
         queued=job.queued,
         held=job.held and job.queued,
+        secrets=job.request.secrets,
         attempts=job.attempt.number if job.attempt else 0,
         requeued_because=job.requeued_because,
         metadata=job.request.metadata,

@@ -10,16 +10,21 @@ import shutil
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from rayplex.backends.local import node_logs
 from rayplex.backends.local.processes import Process, end, first_to_end
-from rayplex.core.clusters import AgentAddress, Cluster, WorkerGroup
+from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, WorkerGroup, check_local_size
 from rayplex.core.errors import UnavailableError
+from rayplex.core.names import invalid
 from rayplex.core.nodes import STAY_ON_LOOPBACK, NodeSpec, preload_setting
 from rayplex.core.resources import MACHINE_LABEL
 from rayplex.files import read_json, secret, write_json
@@ -50,28 +55,57 @@ def end_cluster(folder: Path) -> None:
 
 
 class LocalBackend:
+    runs_images = False
+
     def __init__(self, clusters_folder: Path, work_dir: Path) -> None:
         self._clusters_folder = clusters_folder
         self._work_dir = work_dir
-        self._lock = asyncio.Lock()
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    @property
+    def fixed_ray_version(self) -> str:
+        return _installed_ray()
+
+    def resolve(self, spec: ClusterSpec) -> ClusterSpec:
+        check_local_size(spec)
+        if spec.ray_version not in (None, _installed_ray()):
+            raise invalid(
+                f"ray_version is {spec.ray_version}, and the local backend can run only its own, {_installed_ray()}."
+            )
+        return replace(spec, ray_version=_installed_ray())
+
+    def not_honoured(self, spec: ClusterSpec) -> list[str]:
+        notices = (
+            [f"The image {spec.image} is not used: local nodes run in the server's environment."] if spec.image else []
+        )
+        if spec.head_cpus or spec.head_memory:
+            notices.append("The head's CPU and memory count toward quotas, but nothing holds a local head to them.")
+        return notices
 
     async def start(self, cluster: Cluster) -> None:
+        # Whoever stops the cluster meanwhile must find every process that this starts.
+        head, *workers = await asyncio.shield(self._launch(cluster))
+        await _ready(head)
+        await asyncio.shield(self.reach_agent(cluster))
+        for worker in workers:
+            await _ready(worker)
+
+    async def _launch(self, cluster: Cluster) -> list[Process]:
         folder = self._folder(cluster)
         head = Process(folder, _HEAD)
-        async with self._lock:
+        async with self._locks[cluster.uid]:
             if not head.is_running():
                 await asyncio.to_thread(end_cluster, folder)
                 _make_ray_folder(folder)
                 await self._start_node(cluster, head, WorkerGroup(_HEAD, 1, cpus=0), None)
-            workers = await self._add_workers(cluster, {group.name: group.count for group in cluster.worker_groups})
-        await _ready(head)
-        await self.reach_agent(cluster)
-        for worker in workers:
-            await _ready(worker)
+            return [
+                head,
+                *await self._add_workers(cluster, {each.name: each.count for each in cluster.spec.worker_groups}),
+            ]
 
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         folder = self._folder(cluster)
-        async with self._lock:
+        async with self._locks[cluster.uid]:
             if not Process(folder, _HEAD).is_running():
                 # Workers would go on for a minute, running jobs that nobody can see or stop. Ray's logs are kept.
                 await asyncio.to_thread(end, Process.all_in(folder))
@@ -85,7 +119,7 @@ class LocalBackend:
             return AgentAddress((await _ready(agent))["address"], token)
 
     async def add_workers(self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str]) -> None:
-        async with self._lock:
+        async with self._locks[cluster.uid]:
             if Process(self._folder(cluster), _HEAD).is_running():
                 if stuck := [each for each in self._workers(cluster) if (each.info() or {}).get("node_id") in dead]:
                     await asyncio.to_thread(end, stuck)
@@ -99,21 +133,29 @@ class LocalBackend:
             await asyncio.to_thread(end, [worker])
         return failure
 
+    def head_has_ended(self, cluster: Cluster) -> bool:
+        return not Process(self._folder(cluster), _HEAD).is_running()
+
     def ended_workers(self, cluster: Cluster) -> set[str]:
         ended = (each for each in self._workers(cluster) if not each.is_running())
         return {info["node_id"] for worker in ended if (info := read_json(worker.info_file))}
 
-    def worker_memory(self, cluster: Cluster) -> int:
-        return _share_of_memory(cluster) * 7 // 10
+    def worker_memory(self, spec: ClusterSpec) -> int:
+        return _share_of_memory(spec) * 7 // 10
 
     async def stop(self, cluster: Cluster) -> None:
-        async with self._lock:
+        async with self._locks[cluster.uid]:
             await asyncio.to_thread(end_cluster, self._folder(cluster))
 
+    async def node_logs(self, cluster: Cluster) -> dict[str, str]:
+        return await asyncio.to_thread(node_logs.read, self._folder(cluster))
+
+    async def delete(self, cluster: Cluster) -> None:
+        await asyncio.to_thread(shutil.rmtree, self._folder(cluster), ignore_errors=True)
+        self._locks.pop(cluster.uid, None)
+
     def _folder(self, cluster: Cluster) -> Path:
-        folder = self._clusters_folder / cluster.uid
-        folder.mkdir(exist_ok=True)
-        return folder
+        return self._clusters_folder / cluster.uid
 
     def _workers(self, cluster: Cluster) -> list[Process]:
         return [each for each in Process.all_in(self._folder(cluster)) if each.name.startswith(_WORKER)]
@@ -123,25 +165,29 @@ class LocalBackend:
         folder, started = self._folder(cluster), []
         if ended := [each for each in self._workers(cluster) if not each.is_running()]:
             await asyncio.to_thread(end, ended)
-        for group in cluster.worker_groups:
-            slots = (Process(folder, f"{_WORKER}{group.name}-{index}") for index in range(group.most))
-            vacant = [each for each in slots if not each.is_running()]
-            for worker in vacant[: max(counts.get(group.name, 0) - group.most + len(vacant), 0)]:
-                await self._start_node(cluster, worker, group, Process(folder, _HEAD).info_file)
-                started.append(worker)
+        for group in cluster.spec.worker_groups:
+            running = {
+                each.name for each in self._workers(cluster) if each.name.rpartition("-")[0] == _WORKER + group.name
+            }
+            names = (name for index in itertools.count() if (name := f"{_WORKER}{group.name}-{index}") not in running)
+            for name in itertools.islice(names, max(counts.get(group.name, 0) - len(running), 0)):
+                started.append(Process(folder, name))
+                await self._start_node(cluster, started[-1], group, Process(folder, _HEAD).info_file)
         return started
 
     async def _start_node(self, cluster: Cluster, process: Process, group: WorkerGroup, head_info: Path | None) -> None:
         folder = self._folder(cluster)
         spec = NodeSpec(
             group.name,
-            cpus=group.cpus,
+            cpus=group.ray_cpus,
             gpus=int(group.resources.get("GPU", 0)),
             resources={name: amount for name, amount in group.resources.items() if name != "GPU"},
             labels={MACHINE_LABEL: _machine_label(process.name)},
-            memory=self.worker_memory(cluster),
-            object_store_memory=max(_share_of_memory(cluster) * 3 // 10, _MIN_OBJECT_STORE),
-            folder=tempfile.mkdtemp(prefix="", dir=(folder / "ray").resolve()),
+            memory=group.memory or self.worker_memory(cluster.spec),
+            object_store_memory=max(
+                min(group.memory or 2**60, _share_of_memory(cluster.spec)) * 3 // 10, _MIN_OBJECT_STORE
+            ),
+            folder=str(node_logs.new_folder(folder, process.name)),
             work_dir=str(self._work_dir if self._work_dir.is_dir() else folder / "ray"),
             head_info_file=str(head_info) if head_info else None,
             preload=preload_setting(os.environ),
@@ -152,9 +198,9 @@ class LocalBackend:
         await asyncio.to_thread(process.start, "rayplex.agent.node", [json.dumps(asdict(spec))], env)
 
 
-def _share_of_memory(cluster: Cluster) -> int:
+def _share_of_memory(spec: ClusterSpec) -> int:
     """The nodes share this machine, so each gets a share of its memory, split as Ray splits a whole machine's."""
-    return psutil.virtual_memory().total // (cluster.most_workers + 1)
+    return psutil.virtual_memory().total // (spec.most_workers + 1)
 
 
 def _machine_label(process_name: str) -> str:
@@ -170,19 +216,26 @@ def _claim_gpus(folder: Path, worker: str, count: int) -> list[str]:
     claims_file = folder / "ray" / "gpus.json"
     claims: dict[str, list[str]] = read_json(claims_file) or {}
     if worker not in claims:
+        everyones = (read_json(each) or {} for each in folder.parent.glob("*/ray/gpus.json"))
+        taken = {device for each in everyones for devices in each.values() for device in devices}
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         devices = map(str, itertools.count()) if visible is None else filter(None, visible.split(","))
-        first = sum(map(len, claims.values()))
-        claims[worker] = list(itertools.islice(devices, first, first + count))
+        claims[worker] = list(itertools.islice((each for each in devices if each not in taken), count))
         if len(claims[worker]) < count:
             raise UnavailableError(f"The nodes have more GPUs than CUDA_VISIBLE_DEVICES={visible} allows.")
         write_json(claims_file, claims)
     return claims[worker]
 
 
+@cache
+def _installed_ray() -> str:
+    return version("ray")
+
+
 def _make_ray_folder(folder: Path) -> None:
     """Ray's sockets need a shorter path than a home may have, so the home only links to their folder."""
     ray_folder = Path(tempfile.mkdtemp(prefix="rpx", dir="/tmp"))
+    folder.mkdir(exist_ok=True)
     (ray_folder / "owner").write_text(folder.name)
     (folder / "ray").symlink_to(ray_folder)
 

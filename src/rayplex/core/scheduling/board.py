@@ -22,6 +22,10 @@ from rayplex.core.tree import Change, Drain, DrainCause, Kind, Node, Tree, Virtu
 
 WIND_DOWN_MS = 2000
 """How long a finished job's processes may take to leave their nodes, and what it left behind to show in reports."""
+_ONCE_EMPTY: dict[DrainCause | None, DrainCause] = {
+    DrainCause.CORDON: DrainCause.CORDON,
+    DrainCause.SURPLUS: DrainCause.SCALE_IN,
+}
 
 
 class Alarm(str, Enum):
@@ -60,6 +64,8 @@ class Board:
         self.stale: set[str] = set(tree.clusters)
         """Virtual clusters of which something has changed since they were last looked at."""
         self.unmetered: set[str] = set()
+        self.sealed: dict[str, int] = {}
+        """When each limited virtual cluster was removed, in nanoseconds. Its jobs stay hidden from other users."""
         for node in tree.nodes.values():
             self.reindex(node.id)
 
@@ -196,8 +202,8 @@ class Board:
             if node.alive and holder == PRIMARY:
                 self.nodes.vacant.add(node.id)
                 began_ms = node.drain.began_ms if node.drain else self.now_ms
-                cordoned = node.drain and node.drain.cause is DrainCause.CORDON
-                drain = Drain(DrainCause.CORDON if cordoned else DrainCause.WANTED, PRIMARY, began_ms)
+                cause_now = _ONCE_EMPTY.get(node.drain.cause if node.drain else None, DrainCause.WANTED)
+                drain = Drain(cause_now, PRIMARY, began_ms)
             moved.append(replace(node, holder=holder, drain=drain))
         self.apply(Change(cause, put_nodes=tuple(moved), drop_clusters=(drop,) if drop else ()))
 

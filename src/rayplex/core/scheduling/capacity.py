@@ -21,6 +21,10 @@ class NodeType:
     """None where someone else starts the nodes."""
 
 
+def capacity_of(group: WorkerGroup, memory: int) -> tuple[Resources, Mapping[str, str]]:
+    return {"CPU": group.ray_cpus, "memory": group.memory or memory, **group.resources}, {TYPE_LABEL: group.name}
+
+
 class Capacity:
     """`at_present` leaves out dead and cordoned nodes that nothing will replace."""
 
@@ -30,12 +34,8 @@ class Capacity:
         self.types: dict[str, NodeType] = {}
 
     def set_groups(self, groups: Iterable[WorkerGroup], memory: int) -> None:
-        self.types = {
-            group.name: NodeType(
-                {"CPU": group.cpus, "memory": memory, **group.resources}, {TYPE_LABEL: group.name}, group
-            )
-            for group in groups
-        }
+        """`memory` is that of a worker whose group names none."""
+        self.types = {group.name: NodeType(*capacity_of(group, memory), group) for group in groups}
 
     def learn(self, report: NodeReport) -> None:
         """Nodes of one type are taken to be alike."""

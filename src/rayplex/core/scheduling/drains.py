@@ -121,5 +121,5 @@ class Drains:
 
     def _cordon(self, node: Node, deadline_ms: int | None, anew: bool = False) -> None:
         cause = node.drain.cause if node.drain else None
-        if cause is not DrainCause.SCALE_IN and (anew or cause is not DrainCause.CORDON):
+        if cause not in (DrainCause.SCALE_IN, DrainCause.SURPLUS) and (anew or cause is not DrainCause.CORDON):
             drain_out(self._board, [node], DrainCause.CORDON, PRIMARY, deadline_ms)

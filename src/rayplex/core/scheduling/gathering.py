@@ -90,7 +90,7 @@ class Gathering:
             node.id
             for node in self._board.nodes.draining.values()
             if node.type == node_type and node.id not in self._counted_on and node.id not in self._board.nodes.vacant
-            if node.drain and node.drain.cause not in (DrainCause.CORDON, DrainCause.SCALE_IN)
+            if node.drain and node.drain.cause not in (DrainCause.CORDON, DrainCause.SCALE_IN, DrainCause.SURPLUS)
             if self._bound_for(node) == step.cluster.id
         )
         found = list(islice(coming, count))

@@ -43,7 +43,7 @@ def _state(board: Board, node: Node) -> tuple[str, str]:
     if node.drain is None:
         return ("busy", _busy(board, node)) if node.id in board.nodes.busy else ("idle", _why_kept(board, node))
     if node.drain.cause is DrainCause.SCALE_IN:
-        return "stopping", "It has been idle for too long."
+        return "stopping", "It is idle, and no longer needed."
     if node.drain.cause is DrainCause.WANTED:
         return "reserved", "For a waiting job."
     if node.id in board.nodes.vacant:

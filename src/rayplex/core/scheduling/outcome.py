@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from rayplex.core.audit_log import Entry
 from rayplex.core.jobs import Job
 from rayplex.core.scheduling.fair_share import Use
 from rayplex.core.tree import Node, VirtualCluster
@@ -41,10 +42,12 @@ class Outcome:
     uses: dict[str, Use] = field(default_factory=dict)
     cordons: dict[str, int | None] | None = None
     """All of them, if any changed."""
+    sealed: dict[str, int] | None = None
+    audit: list[Entry] = field(default_factory=list)
     recheck: set[str] = field(default_factory=set)
     """Nodes whose tag or drain may now have to be another."""
 
     @property
     def has_news(self) -> bool:
         """Whether there is anything to store."""
-        return bool(self.clusters or self.nodes or self.jobs or self.events) or self.cordons is not None
+        return bool(self.clusters or self.nodes or self.jobs or self.events or self.audit) or self.cordons is not None

@@ -8,7 +8,7 @@ from rayplex.core.demand import Demand
 from rayplex.core.jobs import Job, JobStatus, Progress, Stop
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.resources import NodeReport
-from rayplex.core.scheduling import declaring, upkeep
+from rayplex.core.scheduling import declaring, upkeep, workers
 from rayplex.core.scheduling.board import Alarm, Board
 from rayplex.core.scheduling.drains import Drains
 from rayplex.core.scheduling.fair_share import Use
@@ -67,7 +67,7 @@ class Scheduler:
         for _ in range(STEPS):
             self.refresh()
             if not self._due:
-                upkeep.scale_in(board, self.standings)
+                workers.scale_in(board, self.standings)
                 self._deadlines.clear()
                 return bool(board.stale)
             pool = next(iter(self._due))
@@ -89,7 +89,7 @@ class Scheduler:
                 self._due.setdefault(above, {})
 
     def desired_workers(self) -> dict[str, int]:
-        return upkeep.desired_workers(self.board, self.standings)
+        return workers.desired_workers(self.board, self.standings)
 
     def observe(self, reports: Sequence[NodeReport], complete: bool) -> None:
         board, types = self.board, dict(self.board.capacity.types)
@@ -176,6 +176,9 @@ class Scheduler:
     def release(self, cluster_id: str) -> None:
         """A job cluster, or a logical one that is being removed, has been found empty."""
         board, cluster = self.board, self.tree.clusters[cluster_id]
+        if cluster.kind is Kind.LOGICAL and self.tree.users_of(cluster_id) is not None:
+            board.sealed[cluster_id] = (board.now_ms + 1) * 10**6
+            board.outcome.sealed = dict(board.sealed)
         board.hand_up(self.tree.undivided(cluster_id), f"{cluster_id} removed", drop=cluster_id)
         if cluster.kind is Kind.LOGICAL:
             board.note(cluster_id, "Removed.")

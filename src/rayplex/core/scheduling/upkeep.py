@@ -35,38 +35,14 @@ def refresh(board: Board, standings: Standings, cluster: VirtualCluster) -> None
     standings.file(cluster, asks, wanted)
     if cluster.policy.elastic:
         for name in board.nodes.idle_types(cluster.id):
-            if idle := _timed_out(board, cluster, name, board.tree.borrowed(cluster.id, name)):
+            if idle := timed_out(board, cluster, name, board.tree.borrowed(cluster.id, name)):
                 board.note(cluster.id, f"Giving back {wording.nodes({name: len(idle)})}, idle.")
                 board.drain([board.tree.nodes[each] for each in idle], DrainCause.TIMED_OUT, cluster.id)
     if cluster.id == PRIMARY and board.now_ms < board.quiet_from_ms:
         board.wake(Alarm.LOOK_AGAIN, PRIMARY, board.quiet_from_ms)
 
 
-def scale_in(board: Board, standings: Standings) -> None:
-    for name, node_type in board.capacity.types.items():
-        if node_type.group and node_type.group.most > node_type.group.count and standings.wanted[name] <= 0:
-            above = board.tree.counts[PRIMARY].size[name] - node_type.group.count
-            if idle := _timed_out(board, board.tree.clusters[PRIMARY], name, above, unless_storing=True):
-                board.note(PRIMARY, f"Stopping {wording.nodes({name: len(idle)})}, idle.")
-                board.drain([board.tree.nodes[each] for each in idle], DrainCause.SCALE_IN, PRIMARY)
-
-
-def desired_workers(board: Board, standings: Standings) -> dict[str, int]:
-    """How many workers of each type the backend should run, less those that are being stopped."""
-    leaving = Counter(
-        node.type for node in board.nodes.draining.values() if node.drain and node.drain.cause is DrainCause.SCALE_IN
-    )
-    desired = {}
-    for name, node_type in board.capacity.types.items():
-        if group := node_type.group:
-            # The primary's own jobs have asked for what they lack beyond its idle nodes, but those may also be lent.
-            free = len(board.nodes.ready[name]) + len(board.nodes.idle(PRIMARY, name)) * board.is_quiet(PRIMARY)
-            wanted = board.tree.alive[name] - leaving[name] + max(standings.wanted[name] - free, 0)
-            desired[name] = min(max(wanted, group.count), group.most)
-    return desired
-
-
-def _timed_out(
+def timed_out(
     board: Board, cluster: VirtualCluster, node_type: str, most: int, unless_storing: bool = False
 ) -> list[str]:
     found: list[str] = []

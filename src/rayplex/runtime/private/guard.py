@@ -1,5 +1,6 @@
 """The set-up hook of every worker in a job. Ray fails the worker, and its work, if this raises."""
 
+import json
 import os
 import time
 from typing import Any, NoReturn
@@ -11,6 +12,7 @@ from ray.runtime_context import RuntimeContext
 from ray.runtime_env import RuntimeEnv
 
 from .. import environment
+from ..membership import KV_NAMESPACE, Membership, secrets_key
 from .submission import FencedCoreWorker
 
 # Ray keeps a supervisor's niceness from the job only if it named no entrypoint resources, and ours all name a tag.
@@ -28,6 +30,7 @@ def admit() -> None:
             "Let its Python read PYTHONPATH and sitecustomize: no -E, -I or -S in py_executable."
         )
     os.environ[environment.NODE_ID] = global_worker.node.node_id
+    _load_secrets()
     if environment.SUPERVISOR in os.environ:
         _prepare_supervisor()
     elif environment.MEMBERSHIP not in os.environ:
@@ -37,6 +40,13 @@ def admit() -> None:
         )
     elif (user_hook := os.environ.get(environment.USER_HOOK)) and (error := load_and_execute_setup_hook(user_hook)):
         raise RuntimeError(error)
+
+
+def _load_secrets() -> None:
+    encoded = os.environ.get(environment.SUPERVISOR) or os.environ.get(environment.MEMBERSHIP)
+    if encoded and (member := Membership.decode(encoded)).has_secrets:
+        key = secrets_key(member.ray_submission_id or "").encode()
+        os.environ.update(json.loads(global_worker.gcs_client.internal_kv_get(key, KV_NAMESPACE.encode()) or "{}"))
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -9,18 +9,34 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "audit_log",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at_ms", sa.BigInteger(), nullable=False),
+        sa.Column("user", sa.String(), nullable=False),
+        sa.Column("workspace", sa.String(), nullable=True),
+        sa.Column("action", sa.String(), nullable=False),
+        sa.Column("target", sa.String(), nullable=False),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_log")),
+    )
+    op.create_index(op.f("ix_audit_log_workspace_id"), "audit_log", ["workspace", "id"], unique=False)
+    op.create_table(
         "server",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("epoch", sa.Integer(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_server")),
     )
     op.create_table(
-        "user", sa.Column("name", sa.String(), nullable=False), sa.PrimaryKeyConstraint("name", name=op.f("pk_user"))
+        "user",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("server_admin", sa.Boolean(), nullable=False),
+        sa.Column("removed", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_user")),
     )
     op.create_table(
         "workspace",
         sa.Column("name", sa.String(), nullable=False),
-        sa.Column("backend", sa.String(), nullable=False),
+        sa.Column("settings", sa.JSON(none_as_null=True), nullable=True),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_workspace")),
     )
     op.create_table(
@@ -28,29 +44,75 @@ def upgrade() -> None:
         sa.Column("uid", sa.String(), nullable=False),
         sa.Column("workspace", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
-        sa.Column("suspended", sa.Boolean(), nullable=False),
+        sa.Column("phase", sa.String(), nullable=False),
+        sa.Column("settings", sa.JSON(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("deleted_ms", sa.BigInteger(), nullable=True),
+        sa.Column("run_uid", sa.String(), nullable=True),
         sa.Column("attached", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("prices", sa.JSON(), nullable=False),
         sa.Column("cordons", sa.JSON(), nullable=False),
+        sa.Column("sealed", sa.JSON(), nullable=False),
         sa.Column("metered_until_ms", sa.BigInteger(), nullable=True),
         sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_cluster_workspace")),
         sa.PrimaryKeyConstraint("uid", name=op.f("pk_cluster")),
-        sa.UniqueConstraint("workspace", "name", name=op.f("uq_cluster_workspace_name")),
+    )
+    op.create_index(
+        op.f("ix_cluster_workspace_name"),
+        "cluster",
+        ["workspace", "name"],
+        unique=True,
+        sqlite_where=sa.text("deleted_ms IS NULL"),
+        postgresql_where=sa.text("deleted_ms IS NULL"),
     )
     op.create_table(
         "package",
         sa.Column("workspace", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
+        sa.Column("used_ms", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_package_workspace")),
         sa.PrimaryKeyConstraint("workspace", "name", name=op.f("pk_package")),
     )
     op.create_table(
+        "role",
+        sa.Column("user_name", sa.String(), nullable=False),
+        sa.Column("workspace", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_role_user_name")),
+        sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_role_workspace")),
+        sa.PrimaryKeyConstraint("user_name", "workspace", name=op.f("pk_role")),
+    )
+    op.create_table(
+        "secret",
+        sa.Column("workspace", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("shared", sa.Boolean(), nullable=False),
+        sa.Column("updated_ms", sa.BigInteger(), nullable=False),
+        sa.Column("sealed", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["owner"], ["user.name"], name=op.f("fk_secret_owner")),
+        sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_secret_workspace")),
+        sa.PrimaryKeyConstraint("workspace", "name", name=op.f("pk_secret")),
+    )
+    op.create_table(
+        "task",
+        sa.Column("workspace", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["workspace"], ["workspace.name"], name=op.f("fk_task_workspace")),
+        sa.PrimaryKeyConstraint("workspace", "name", name=op.f("pk_task")),
+    )
+    op.create_table(
         "token",
+        sa.Column("id", sa.String(), nullable=False),
         sa.Column("sha256", sa.String(), nullable=False),
         sa.Column("user_name", sa.String(), nullable=False),
+        sa.Column("label", sa.String(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(["user_name"], ["user.name"], name=op.f("fk_token_user_name")),
-        sa.PrimaryKeyConstraint("sha256", name=op.f("pk_token")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_token")),
+        sa.UniqueConstraint("sha256", name=op.f("uq_token_sha256")),
     )
     op.create_table(
         "event",
@@ -125,6 +187,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("cluster_uid", "user_name", name=op.f("pk_recent_use")),
     )
     op.create_table(
+        "run",
+        sa.Column("uid", sa.String(), nullable=False),
+        sa.Column("workspace", sa.String(), nullable=False),
+        sa.Column("task", sa.String(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("active", sa.Boolean(), nullable=False),
+        sa.Column("state", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["workspace", "task"],
+            ["task.workspace", "task.name"],
+            name=op.f("fk_run_workspace_task"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("uid", name=op.f("pk_run")),
+        sa.UniqueConstraint("workspace", "task", "number", name=op.f("uq_run_workspace_task_number")),
+    )
+    op.create_index(op.f("ix_run_active"), "run", ["active"], unique=False)
+    op.create_index(op.f("ix_run_workspace_created_ms"), "run", ["workspace", "created_ms"], unique=False)
+    op.create_table(
         "usage",
         sa.Column("cluster_uid", sa.String(), nullable=False),
         sa.Column("hour_ms", sa.BigInteger(), nullable=False),
@@ -174,7 +256,8 @@ def upgrade() -> None:
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("count", sa.Integer(), nullable=False),
         sa.Column("max_count", sa.Integer(), nullable=True),
-        sa.Column("cpus", sa.Integer(), nullable=False),
+        sa.Column("cpus", sa.Float(), nullable=False),
+        sa.Column("memory", sa.BigInteger(), nullable=True),
         sa.Column("resources", sa.JSON(), nullable=False),
         sa.ForeignKeyConstraint(["cluster_uid"], ["cluster.uid"], name=op.f("fk_worker_group_cluster_uid")),
         sa.PrimaryKeyConstraint("cluster_uid", "name", name=op.f("pk_worker_group")),

@@ -1,0 +1,81 @@
+"""Who may look at Ray's dashboard of a cluster, and at what of it."""
+
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, replace
+
+from rayplex.control.clusters import Clusters
+from rayplex.control.people import People
+from rayplex.core.access import User
+from rayplex.core.errors import ForbiddenError, UnauthorizedError
+
+TICKET_S, SESSION_S = 60, 12 * 3600
+_MOST_PASSES = 10_000
+# Some of the rest of Ray's GET routes act on the cluster, such as those that attach a profiler.
+_READS = re.compile(
+    r"|index\.html|favicon\.ico|static/.+|nodes(/.*)?|logical/.+|events|timezone|usage_stats_enabled"
+    r"|api/(version|cluster_status|grafana_health|prometheus_health|jobs/.*|data/.+|train/.+|serve/applications/)"
+    r"|api/v0/(actors|cluster_events|cluster_metadata|jobs|logs|nodes|objects|placement_groups|platform_events"
+    r"|runtime_env_redaction|runtime_envs|tasks|workers)(/\w+)?"
+)
+
+
+@dataclass(frozen=True)
+class _Pass:
+    token: str
+    """Checked at each request, so that a pass ends with its token."""
+    cluster_uid: str
+    until: float
+
+
+class Dashboards:
+    """A browser trades a one-time ticket for a session. Both are for one cluster, and end with the server."""
+
+    def __init__(self, people: People, clusters: Clusters) -> None:
+        self._people = people
+        self._clusters = clusters
+        self._tickets: dict[str, _Pass] = {}
+        self._sessions: dict[str, _Pass] = {}
+
+    async def ticket(self, token: str, workspace: str, name: str) -> str:
+        user = self._people.authenticate(token)
+        cluster = self._clusters.get(user, workspace, name)
+        cluster.rights(user).require_whole_sight()
+        await cluster.connection.require()
+        return _issue(self._tickets, _Pass(token, cluster.record.uid, time.monotonic() + TICKET_S))
+
+    def session(self, ticket: str) -> str:
+        return _issue(
+            self._sessions, replace(_valid(self._tickets.pop(ticket, None)), until=time.monotonic() + SESSION_S)
+        )
+
+    def user_of(self, session: str | None, workspace: str, name: str) -> User:
+        found, cluster = self._sessions.get(session or ""), self._clusters.find(workspace, name)
+        return self._people.authenticate(
+            _valid(found if found and cluster and found.cluster_uid == cluster.record.uid else None).token
+        )
+
+    async def read(
+        self, user: User, workspace: str, name: str, path: str, query: str
+    ) -> AbstractAsyncContextManager[tuple[int, str, AsyncIterator[bytes]]]:
+        cluster = self._clusters.get(user, workspace, name)
+        cluster.rights(user).require_whole_sight()
+        if not (_READS.fullmatch(path) and re.fullmatch(r"[\w.:@+=~/-]*", path, re.ASCII)) or ".." in path:
+            raise ForbiddenError("That part of Ray's dashboard is not served: the proxy only reads.")
+        return (await cluster.connection.require()).agent.dashboard(f"{path}?{query}" if query else path)
+
+
+def _issue(passes: dict[str, _Pass], new: _Pass) -> str:
+    while passes and (len(passes) >= _MOST_PASSES or next(iter(passes.values())).until < time.monotonic()):
+        del passes[next(iter(passes))]
+    passes[key := secrets.token_urlsafe(32)] = new
+    return key
+
+
+def _valid(found: _Pass | None) -> _Pass:
+    if found is None or found.until < time.monotonic():
+        raise UnauthorizedError("That needs a token, or a new link from `rayplex cluster dashboard`.")
+    return found

@@ -1,0 +1,131 @@
+"""Users, their roles and their tokens."""
+
+import asyncio
+import secrets
+from collections.abc import Callable, Container, Iterable
+from dataclasses import replace
+from typing import Any
+
+from rayplex.control.clock import now_ms
+from rayplex.control.recording import record
+from rayplex.core.access import Role, User
+from rayplex.core.audit_log import Entry
+from rayplex.core.errors import ConflictError, NotFoundError, UnauthorizedError
+from rayplex.core.names import check_name, invalid
+from rayplex.store import accounts, audit_log
+from rayplex.store.accounts import FIRST_USER, HOME_TOKEN, Token
+from rayplex.store.database import Database
+
+MAX_TOKENS = 100
+"""For each user."""
+
+
+class People:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._users: dict[str, User] = {}
+        self._tokens: dict[str, Token] = {}
+        self._changing = asyncio.Lock()
+
+    async def load(self) -> None:
+        self._users, self._tokens = await self._database.run(accounts.users), await self._database.run(accounts.tokens)
+
+    def authenticate(self, token: str | None) -> User:
+        if not token:
+            raise UnauthorizedError("A token is required. `rayplex env` prints yours.")
+        if (found := self._tokens.get(accounts.token_hash(token))) and found.user_name in self._users:
+            return self._users[found.user_name]
+        raise UnauthorizedError(
+            "The token is not valid for this server, or has been revoked. `rayplex env` prints yours."
+        )
+
+    def named(self, name: str) -> User:
+        """One who has been removed has no role."""
+        return self._users.get(name) or User(name)
+
+    def require_known(self, names: Iterable[str], already: Container[str] = ()) -> None:
+        if unknown := [name for name in names if name not in self._users and name not in already]:
+            raise invalid(f"there is no user {unknown[0]}.")
+
+    def users(self, caller: User) -> list[User]:
+        """Those who share a workspace with the caller, with their roles there."""
+        shown = (
+            replace(each, roles={name: role for name, role in each.roles.items() if caller.has(Role.VIEWER, name)})
+            for each in sorted(self._users.values(), key=lambda each: each.name)
+        )
+        return [
+            each for each in shown if each.roles or each.server_admin or caller.server_admin or each.name == caller.name
+        ]
+
+    async def add(self, caller: User, new: User) -> None:
+        caller.require_server_admin()
+        check_name("user name", new.name)
+        async with self._changing:
+            if same := [name for name in self._users if name.casefold() == new.name.casefold()]:
+                raise ConflictError(f"The user {same[0]} already exists.")
+            entry = caller.did("user.create", None, new.name, roles=new.roles, server_admin=new.server_admin)
+            await self._change(entry, accounts.put_user, new)
+
+    async def set_role(self, caller: User, name: str, workspace: str, role: Role | None) -> User:
+        caller.require(Role.ADMIN, workspace)
+        async with self._changing:
+            user = self._get(name)
+            roles = {each: held for each, held in {**user.roles, workspace: role}.items() if held}
+            await self._change(
+                caller.did("user.role", workspace, name, role=role or "none"),
+                accounts.put_user,
+                replace(user, roles=roles),
+            )
+            return self._users[name]
+
+    async def remove(self, caller: User, name: str) -> None:
+        caller.require_server_admin()
+        async with self._changing:
+            if self._get(name).name == FIRST_USER:
+                raise ConflictError(f"The user {FIRST_USER} is the owner of the server's home, and cannot be deleted.")
+            await self._change(caller.did("user.delete", None, name), accounts.drop_user, name)
+
+    def tokens(self, caller: User) -> list[Token]:
+        own = (each for each in self._tokens.values() if caller.server_admin or each.user_name == caller.name)
+        return sorted(own, key=lambda each: each.created_ms)
+
+    async def issue(self, caller: User, name: str | None, label: str) -> tuple[Token, str]:
+        """The token itself is returned this once."""
+        if name not in (None, caller.name):
+            caller.require_server_admin()
+        async with self._changing:
+            user, value = self._get(name or caller.name), f"rpx_{secrets.token_hex(32)}"
+            if sum(each.user_name == user.name for each in self._tokens.values()) >= MAX_TOKENS:
+                raise ConflictError(f"{user.name} has {MAX_TOKENS} tokens, which is the limit. Revoke one first.")
+            token = Token(secrets.token_hex(4), user.name, label, now_ms())
+            entry = caller.did("token.create", None, token.id, of=user.name)
+            await self._change(entry, accounts.put_token, accounts.token_hash(value), token)
+        return token, value
+
+    async def revoke(self, caller: User, token_id: str) -> None:
+        async with self._changing:
+            if (token := next((each for each in self.tokens(caller) if each.id == token_id), None)) is None:
+                raise NotFoundError(f"The token {token_id[:8]} does not exist. `rayplex token list` shows the ids.")
+            if token_id == HOME_TOKEN:
+                raise ConflictError("To replace the home's own token, delete its file and restart the server.")
+            await self._change(
+                caller.did("token.revoke", None, token_id, of=token.user_name), accounts.drop_token, token_id
+            )
+
+    async def audit_log(
+        self, caller: User, workspace: str | None, user: str | None, before: int | None, limit: int
+    ) -> list[audit_log.Record]:
+        if workspace is None:
+            caller.require_server_admin()
+        else:
+            caller.require(Role.ADMIN, workspace)
+        return await self._database.run(audit_log.newest, workspace, user, before, limit)
+
+    def _get(self, name: str) -> User:
+        if name not in self._users:
+            raise NotFoundError(f"The user {name} does not exist.")
+        return self._users[name]
+
+    async def _change(self, entry: Entry, work: Callable[..., None], *arguments: Any) -> None:
+        await record(self._database, entry, work, *arguments)
+        await self.load()
