@@ -8,14 +8,14 @@ from typing import Any
 
 import click
 
+from rayplex.cli import job_aftermath, job_queue
 from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, JsonObject, Parsed, stack, with_client
 from rayplex.cli.events import echo_events, event_options
-from rayplex.cli.output import echo_data, echo_rows, format_option, local_time, table
+from rayplex.cli.output import echo_data, format_option, local_time, table
 from rayplex.client import Client, Job
-from rayplex.core import quantities, wording
+from rayplex.core import quantities
 
 _STATUSES = ("PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED")
-_LEFTOVER_COLUMNS = ("submission_id", "virtual_cluster_id", "kind", "name", "namespace", "class_name", "state")
 
 placement_options = stack(
     click.option("--virtual-cluster-id", help="Where the job runs. Default: the primary's undivided nodes."),
@@ -38,7 +38,7 @@ def runtime_env_from(file: Path | None, given: dict[str, Any] | None) -> dict[st
     return read_yaml(file).mapping()
 
 
-@click.group(cls=Group)
+@click.group(cls=Group, commands=[*job_queue.COMMANDS, *job_aftermath.COMMANDS])
 def job() -> None:
     """Run jobs in virtual clusters."""
 
@@ -140,62 +140,6 @@ def status(client: Client, job_id: str, output_format: str) -> None:
 
 @job.command()
 @click.argument("job_id")
-@format_option
-@with_client
-def why(client: Client, job_id: str, output_format: str) -> None:
-    """Show why a job waits: its place, what it lacks, who holds that, and when it should start."""
-    found = client.explain_job(job_id)
-    if output_format in ("json", "yaml"):
-        echo_data([asdict(found)], output_format)
-        return
-    click.echo(found.summary)
-    if found.place:
-        estimate = local_time(found.estimated_start_ms)
-        start = (
-            f"by {estimate}, if every job runs to its time limit" if estimate else "unknown; time limits do not tell"
-        )
-        click.echo(f"Place: {found.place} of {found.queue_length}\nEstimated start: {start}")
-    if found.lacks:
-        click.echo(f"Lacks: {wording.amounts(found.lacks)}")
-    holders = [
-        {
-            "held_by": f"{each.kind.replace('_', ' ')} {each.id}",
-            "holds": wording.amounts(each.holds),
-            "until": local_time(each.until_ms),
-        }
-        for each in found.held_by
-    ]
-    if holders:
-        click.echo(f"\n{table(holders)}")
-
-
-@job.command()
-@click.argument("job_id")
-@with_client
-def hold(client: Client, job_id: str) -> None:
-    """Keep a queued job from starting."""
-    click.echo(f"Job '{client.change_job(job_id, held=True).submission_id}' is held")
-
-
-@job.command()
-@click.argument("job_id")
-@with_client
-def release(client: Client, job_id: str) -> None:
-    """Let a held job start."""
-    click.echo(f"Job '{client.change_job(job_id, held=False).submission_id}' is released")
-
-
-@job.command(context_settings={"ignore_unknown_options": True})
-@click.argument("job_id")
-@click.argument("value", type=int)
-@with_client
-def priority(client: Client, job_id: str, value: int) -> None:
-    """Give an unfinished job another priority. Higher starts first."""
-    click.echo(f"Job '{client.change_job(job_id, priority=value).submission_id}' has priority {value}")
-
-
-@job.command()
-@click.argument("job_id")
 @event_options
 @with_client
 def events(client: Client, job_id: str, limit: int, output_format: str) -> None:
@@ -229,51 +173,6 @@ def delete(client: Client, job_id: str) -> None:
     """Delete a finished or queued job, and its log."""
     client.delete_job(job_id)
     click.echo(f"Job '{job_id}' deleted successfully")
-
-
-@job.command()
-@click.argument("job_id")
-@format_option
-@with_client
-def audit(client: Client, job_id: str, output_format: str) -> None:
-    """Check where Ray ran a job's work against who held each node. Exits with 0 only if all stayed inside.
-
-    JOB_ID may also be Ray's id for a driver that bypassed Rayplex.
-    """
-    found = client.audit_job(job_id)
-    if output_format in ("json", "yaml"):
-        echo_data([asdict(found)], output_format)
-    else:
-        rows = [{**asdict(each), "node_id": each.node_id[:8]} for each in found.findings]
-        echo_rows(rows, output_format, "No work on record")
-        for gap in found.gaps:
-            click.echo(f"The record is cut short. {gap}")
-        if found.verdict == "inside":
-            click.echo(f"All recorded work of job '{job_id}' ran inside {found.virtual_cluster_id}.")
-    problems = {
-        "outside": f"ran work outside {found.virtual_cluster_id}",
-        "bypassed": "bypassed Rayplex, so it ran in no virtual cluster",
-        "unknown": "cannot be audited",
-    }
-    if found.verdict in problems:
-        raise Failure(f"Job '{job_id}' {problems[found.verdict]}.")
-
-
-@job.command()
-@format_option
-@with_client
-def leftovers(client: Client, output_format: str) -> None:
-    """List the detached actors and placement groups that finished jobs left behind."""
-    echo_rows(list(map(asdict, client.list_leftovers())), output_format, "Nothing was left behind", _LEFTOVER_COLUMNS)
-
-
-@job.command()
-@click.argument("job_id")
-@format_option
-@with_client
-def reap(client: Client, job_id: str, output_format: str) -> None:
-    """End all that a finished job left behind, and list it."""
-    echo_rows(list(map(asdict, client.reap_job(job_id))), output_format, "Nothing was left behind", _LEFTOVER_COLUMNS)
 
 
 def _verdict(ended: Job) -> str:
