@@ -87,4 +87,6 @@ def _rayjob_config(path: Path) -> dict[str, Any]:
     root = read_yaml(path)
     if "spec" in root.entries():
         root = root.fields(("apiversion", "kind", "metadata", "spec"))["spec"]
+    if root.value is None:
+        raise root.error("there are no fields. For none, write `{}`.")
     return root.mapping()

@@ -54,7 +54,8 @@ class Entry:
 
     def entries(self) -> dict[str, "Entry"]:
         if not isinstance(self.value, dict | None):
-            raise self.error(f"{self.key} must hold keys with values.")
+            found = repr(self.value[:60]) if isinstance(self.value, str) else "a list"
+            raise self.error(f"{self.key} must hold keys with values, not {found}.")
         return self.value or {}
 
     def fields(self, known: Collection[str]) -> dict[str, "Entry"]:

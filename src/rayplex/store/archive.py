@@ -17,11 +17,13 @@ class Archive:
         self._url = url
 
     async def check(self) -> None:
-        await self._do("", lambda files, path: files.makedirs(path, exist_ok=True))
+        await self.put("writable", b"")
 
     async def put(self, key: str, content: bytes | Path) -> None:
         def write(files: Any, path: str) -> None:
-            files.makedirs(path.rpartition("/")[0], exist_ok=True)
+            # Object stores have no folders, and would make a bucket of a misspelt name.
+            if not files.async_impl:
+                files.makedirs(path.rpartition("/")[0], exist_ok=True)
             if isinstance(content, Path):
                 files.put_file(str(content), path)
             else:
@@ -34,7 +36,9 @@ class Archive:
 
     async def read(self, key: str, start: int | None = None, end: int | None = None) -> bytes:
         """Empty if there is no such key."""
-        return await self._do(key, lambda files, path: files.cat_file(path, start, end) if files.exists(path) else b"")
+        return await self._do(
+            key, lambda files, path: files.cat_file(path, start=start, end=end) if files.exists(path) else b""
+        )
 
     async def remove(self, prefix: str) -> None:
         await self._do(prefix, lambda files, path: files.exists(path) and files.rm(path, recursive=True))
