@@ -28,8 +28,8 @@ def begin(rayjob_config):
     definition = Definition(
         "p.zip", "true", rayjob_config=config.normalise(rayjob_config, True, "local"), managed=ClusterSpec()
     )
-    task = Task("default", "My_Task", "ann").with_version(definition, {}, "ann", 0)
-    return runs.proceed(runs.new_run("abcdef", task, task.latest, "ann", False, False, 0), "12345", 0)
+    task = Task("default", "My_Task", "ann").with_version(definition, {}, "ann", 0, {})
+    return runs.proceed(runs.new_run("abcdef", task, task.latest, "ann", False, 0), "12345", 0)
 
 
 def end(run, status=JobStatus.SUCCEEDED):
@@ -146,7 +146,12 @@ def test_the_active_deadline_is_final_and_matches_only_a_rule_for_the_deployment
 
 
 def test_a_suspension_uses_up_no_retry_and_a_stop_ends_it():
-    suspending = runs.conclude(replace(begin({}), suspend=True), JobStatus.STOPPED, Ending(Reason.STOPPED, ""), 0, 0)
+    asked = runs.ask_to_suspend(begin({}), True)
+    suspending, resumed_at_once = (
+        runs.conclude(each, JobStatus.STOPPED, Ending(Reason.STOPPED, ""), 0, 0)
+        for each in (asked, runs.ask_to_suspend(asked, False))
+    )
+    assert resumed_at_once.phase is Phase.SUSPENDING
     suspended = runs.proceed(suspending, "x", 0)
     assert (suspended.phase, suspended.failures) == (Phase.SUSPENDED, 0)
     assert runs.proceed(replace(suspended, suspend=False), "x", 0).attempt == 2

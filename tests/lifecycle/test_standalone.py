@@ -63,6 +63,7 @@ def test_create_stop_edit_start_scale_and_delete(plex, tmp_path):
         )
     finally:
         assert "bound again: nightly" in cluster(plex, "delete", "1st", "--yes", "--wait").stderr
+    assert plex.user("outsider").list_runs() == []
     assert "begun" in plex.rayplex("task", "logs", "nightly", "--run", running).stdout
     assert "Deleted by admin." in cluster(plex, "logs", "1st").stdout
 
@@ -94,7 +95,7 @@ def test_a_new_server_finishes_a_creation_and_a_deletion(plex):
         (["ends-"], "start and end with a letter or digit"),
         (["default"], "already exists"),
         (["x", "--worker-memory", "lots"], "'--worker-memory': 'lots' is not a size"),
-        (["x", "--worker-memory", "2"], "the memory of default, in bytes, must be from"),
+        (["x", "--worker-memory", "2"], "the worker memory of default is 2 bytes"),
         (["x", "--worker-gpus", "0.5"], "'--worker-gpus': '0.5' is not a whole number"),
         (["x", "--min-workers=3", "--max-workers=2"], "--min-workers is 3, above --max-workers"),
         (["x", "--workers=1", "--max-workers=2"], "either --workers"),

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import ray
 
+from rayplex.client import Binding
 from rayplex.core.names import PRIMARY
 from tests.support.deployment import eventually, is_alive
 from tests.support.probe import hear, here, tell, where
@@ -47,6 +48,11 @@ def test_up_down_and_up_again(plex, new_home):
     program = home.start(leave_a_daemon, virtual_cluster_id="team")
     daemon_pid, *used = program.hear("daemon")
     assert used == [member, member]
+    (home.folder / "job.sh").write_text("true")
+    home.client.configure_virtual_cluster("team", {"max_running_jobs": 1})
+    home.client.publish_task("queued", home.folder / "job.sh", target=Binding("default", "team"))
+    home.client.run_task("queued")
+    eventually(lambda: home.client.get_run("queued").submission_id)
     processes = home.processes()
     assert psutil.Process(daemon_pid) in processes
     pids = {each.pid for each in processes}
@@ -76,6 +82,7 @@ def test_up_down_and_up_again(plex, new_home):
     ended = home.client.get_job(program.id)
     assert (ended.status, ended.message) == ("FAILED", "The cluster was stopped while the job ran.")
     assert "last words" in program.log()
+    assert home.client.wait_for_run("queued", timeout=60).status == "SUCCEEDED"
 
 
 def finish_unseen():

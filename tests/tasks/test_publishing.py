@@ -84,6 +84,7 @@ def test_rebinding_moves_no_running_job_and_a_run_outlives_the_server(plex, tmp_
     (tmp_path / "go").touch()
     assert (log + "".join(followed)).endswith("in old\nend\n")
     assert (plex.client.get_run("t").status, len(plex.client.list_jobs())) == ("SUCCEEDED", 1)
+    plex.rayplex("task", "update", "t", "--cluster=default")
     assert "in new" in plex.rayplex("task", "run", "t", "--wait").stdout
 
 
@@ -145,6 +146,18 @@ def test_any_member_runs_a_task_and_only_its_owner_changes_it(plex, tmp_path):
             action()
 
 
+def test_an_admins_change_gives_a_task_no_secret_that_it_did_not_have(plex, tmp_path):
+    ann, bob = plex.user("ann"), plex.user("bob")
+    ann.set_secret("KEY", "ann's")
+    ann.publish_task("t", script(tmp_path, "env"), target=HERE, secrets=["KEY"])
+    assert plex.client.update_task("t", schedule=Schedule("@yearly"))[0].published_by == "ann"
+    assert plex.client.update_task("t", entrypoint="bash -x job.sh")[0].published_by == "admin"
+    ann.delete_secret("KEY")
+    bob.set_secret("KEY", "bob's")
+    with pytest.raises(ForbiddenError, match="is now bob's"):
+        ann.run_task("t")
+
+
 def test_check_names_the_file_the_line_and_the_replacement(plex, tmp_path):
     (tmp_path / "main.py").write_text(
         "import ray\n\nray.data.range(9).filter(bool, concurrency=2)\nray.remote(num_gpus=1)(print)\n"
@@ -172,7 +185,7 @@ def test_check_names_the_file_the_line_and_the_replacement(plex, tmp_path):
             "escapes.zip: Invalid request, the archive's entry 'a/../../b' would be unpacked outside",
         ),
         (["--managed", "--archive=text.zip"], "text.zip: Invalid request, the archive cannot be read"),
-        (["--managed", "--schedule=61 * * * *"], "schedule.cron '61 * * * *' is not like"),
+        (["--managed", "--schedule=61 * * * *"], "schedule.cron '61 * * * *' is not a schedule"),
         (["--managed", "--schedule=@daily", "--timezone=Mars"], "schedule.timezone must be"),
         (["--managed", "--secret=NONE"], "secret NONE does not exist"),
         (["--managed", "--workers=0"], "needs at least one worker"),

@@ -19,24 +19,31 @@ ENDPOINT = "/w/{workspace}/c/{cluster}"
 
 
 def create_app(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
-    app = FastAPI(
-        title="Rayplex", version=__version__, openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None
-    )
-    app.state.plane, app.state.dashboard_port = plane, dashboard_port
-    app.add_middleware(Guard, plane=plane)
-    app.include_router(native.router)
-    app.include_router(metrics.router)
+    """Routes are tried one by one, so the native API and the cluster endpoints are applications of their own."""
+    own = _guarded(plane, openapi_url="/api/v1/openapi.json")
+    own.state.dashboard_port = dashboard_port
+    own.include_router(native.router)
+    own.include_router(metrics.router)
+    endpoints = _guarded(plane, openapi_url=None)
     for prefix in (ENDPOINT, ENDPOINT + "/v/{scope}"):
         for router in (ray_vclusters.router, ray_jobs.router, ray_serve.router):
-            app.include_router(router, prefix=prefix, include_in_schema=False)
-    for kind in (RayplexError, RequestValidationError, HTTPException):
-        app.add_exception_handler(kind, _handle)
+            endpoints.include_router(router, prefix=prefix)
     proxy = create_proxy(plane)
 
-    async def by_port(scope: Scope, receive: Receive, send: Send) -> None:
-        await (proxy if scope["server"][1] == dashboard_port else app)(scope, receive, send)
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
+        app = proxy if scope["server"][1] == dashboard_port else endpoints if scope["path"].startswith("/w/") else own
+        await app(scope, receive, send)
 
-    return by_port
+    return dispatch
+
+
+def _guarded(plane: ControlPlane, openapi_url: str | None) -> FastAPI:
+    app = FastAPI(title="Rayplex", version=__version__, openapi_url=openapi_url, docs_url=None, redoc_url=None)
+    app.state.plane = plane
+    app.add_middleware(Guard, plane=plane)
+    for kind in (RayplexError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _handle)
+    return app
 
 
 async def _handle(connection: HTTPConnection, error: Exception) -> Response:

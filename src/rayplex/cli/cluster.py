@@ -101,8 +101,10 @@ def start(client: Client, wait: bool) -> None:
 @with_workspace
 def edit(client: Client, idle_suspend: float | None, **flags: Any) -> None:
     """Change a SUSPENDED cluster. What is not given stays as it is."""
-    spec = shape.Shape(**flags).applied_to(client.get_cluster().spec)
-    _show_impact(client, "will get the new resources", with_jobs=False)
+    found = client.get_cluster()
+    spec = shape.Shape(**flags).applied_to(found.spec)
+    if found.status == "SUSPENDED":
+        _show_impact(client, "will get the new resources", with_jobs=False)
     edited = client.edit_cluster(spec if idle_suspend is None else replace(spec, idle_suspend_s=idle_suspend or None))
     echo_notices(edited.notices)
     click.echo(f"Cluster '{edited.name}' edited; `rayplex cluster start {edited.name}` applies it")

@@ -133,6 +133,9 @@ def up(nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | N
             click.echo(
                 f"The virtual cluster {each.virtual_cluster_id} is short of {wording.nodes(each.shortfall)}.", err=True
             )
+    others = (each for each in client.server_status().clusters if each.type == "standalone")
+    if stopped := [f"{each.workspace}/{each.name}" for each in others if each.status == "SUSPENDED"]:
+        click.echo(f"Still SUSPENDED, until `rayplex cluster start`: {', '.join(stopped)}.", err=True)
     click.echo('To point `ray` commands at it: eval "$(rayplex env)"')
 
 

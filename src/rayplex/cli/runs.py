@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 import click
 
+from rayplex.cli import draining
 from rayplex.cli.base import Command, Failure, stack, with_workspace
 from rayplex.cli.cluster_output import echo_diagnostics
 from rayplex.cli.output import echo_rows, format_option, local_time
@@ -24,9 +25,7 @@ def run(client: Client, name: str, version: int | None, wait: bool) -> None:
     started = client.run_task(name, version=version)
     click.echo(f"Run {started.number} of '{name}' started, with version {started.version}")
     if wait:
-        found = client.get_run(name, started.number)
-        if found.status == "PENDING" and found.message:
-            click.echo(found.message, err=True)
+        draining.wait_while(lambda: _why_pending(client.get_run(name, started.number)))
         _echo_log(client, name, started.number, follow=True)
         ended = client.wait_for_run(name, started.number)
         if ended.status != "SUCCEEDED":
@@ -72,7 +71,9 @@ def logs(client: Client, name: str, number: int | None, follow: bool, diagnostic
 @with_workspace
 def stop(client: Client, name: str, number: int | None) -> None:
     """Stop a run."""
-    click.echo(_verdict(client.wait_for_run(name, client.stop_run(name, number).number)))
+    found = client.get_run(name, number)
+    client.stop_run(name, found.number)
+    click.echo(_verdict(client.wait_for_run(name, found.number)) + ", before this command" * found.finished)
 
 
 @click.command(cls=Command)
@@ -92,6 +93,12 @@ def resume(client: Client, name: str, number: int | None) -> None:
 
 
 COMMANDS = [run, runs, logs, stop, suspend, resume]
+
+
+def _why_pending(found: Run) -> list[str]:
+    """Once its job is on its way to a node, the log tells the rest."""
+    waits = found.status == "PENDING" and not (found.message or "").startswith("Job ")
+    return [found.message or "It is pending."] if waits else []
 
 
 def _echo_log(client: Client, name: str, number: int | None, follow: bool) -> None:

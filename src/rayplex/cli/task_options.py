@@ -13,6 +13,7 @@ from rayplex.client import Binding, ClusterSpec, Schedule, Task
 from rayplex.client.tasks import TaskOptions
 
 _CLEARED: dict[str, Any] = {"archives": [], "runtime-env": {}, "rayjob-config": {}, "secrets": [], "schedule": None}
+_OF_THE_BINDING = ("virtual-cluster-id", "replica-sets")
 
 target_options = stack(
     click.option("--cluster", "bound_to", help="Bind it to this READY Standalone cluster."),
@@ -36,13 +37,16 @@ definition_options = stack(
     target_options,
 )
 clear_option = click.option(
-    "--clear", type=click.Choice(list(_CLEARED), case_sensitive=False), multiple=True, help="Remove a setting."
+    "--clear",
+    type=click.Choice([*_CLEARED, *_OF_THE_BINDING], case_sensitive=False),
+    multiple=True,
+    help="Remove a setting.",
 )
 
 
 def options_from(flags: dict[str, Any], old: Task | None = None) -> TaskOptions:
     """Those that were given. `old` is the task that is being updated."""
-    given: Any = {name.replace("-", "_"): _CLEARED[name] for name in flags.get("clear", ())}
+    given: Any = {name.replace("-", "_"): _CLEARED[name] for name in flags.get("clear", ()) if name in _CLEARED}
     given.update({name: flags[name] for name in ("entrypoint", "archives", "secrets") if flags.get(name)})
     if (runtime_env := runtime_env_from(flags.get("runtime_env"), flags.get("runtime_env_json"))) is not None:
         given["runtime_env"] = runtime_env
@@ -71,13 +75,15 @@ def _target(flags: dict[str, Any], old: Task | None) -> Binding | ClusterSpec | 
         return resources.applied_to(old.resources if old and was_managed and old.resources else ClusterSpec())
     if resources:
         raise click.UsageError("Resources and images need --managed: a bound task takes its cluster's.")
-    if cluster:
-        return Binding(cluster, within, nodes)
-    if within or nodes:
-        if not (old and old.cluster):
-            raise click.UsageError("--virtual-cluster-id and --replica-sets need --cluster.")
-        return Binding(old.cluster, within or old.virtual_cluster_id, nodes, old.cluster_uid or "")
-    return None
+    cleared = set(flags.get("clear", ())) & set(_OF_THE_BINDING)
+    if not (cluster or within or nodes or cleared):
+        return None
+    if not (name := cluster or (old and old.cluster)):
+        raise click.UsageError("--virtual-cluster-id and --replica-sets need --cluster.")
+    if old:
+        within = within or (None if "virtual-cluster-id" in cleared else old.virtual_cluster_id)
+        nodes = nodes or (None if "replica-sets" in cleared else old.replica_sets)
+    return Binding(name, within, nodes, (old.cluster_uid or "") if old and not cluster else "")
 
 
 def _rayjob_config(path: Path) -> dict[str, Any]:

@@ -1,33 +1,17 @@
-"""What the server returns. Fields that a newer server adds are left out."""
+"""What the server returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal
 
+from rayplex.client.records import Record, build
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
-
-if TYPE_CHECKING:
-    from _typeshed import DataclassInstance
-
-_M = TypeVar("_M", bound="DataclassInstance")
-
-
-def build(model: type[_M], data: Mapping[str, Any], **converted: object) -> _M:
-    return model(**{**{field.name: data.get(field.name) for field in fields(model)}, **converted})
-
-
-class Flat:
-    @classmethod
-    def parse(cls: type[_M], data: Mapping[str, Any]) -> _M:
-        return build(cls, data)
 
 
 def parse_spec(data: Mapping[str, Any]) -> ClusterSpec:
     return build(ClusterSpec, data, worker_groups=[build(WorkerGroup, group) for group in data["worker_groups"]])
 
 
-@dataclass(frozen=True)
-class Cluster:
+class Cluster(Record):
     workspace: str
     name: str
     uid: str
@@ -60,8 +44,7 @@ class Cluster:
         return build(cls, data, spec=parse_spec(data["spec"]))
 
 
-@dataclass(frozen=True)
-class ServerStatus:
+class ServerStatus(Record):
     version: str
     server_pid: int
     clusters: list[Cluster]
@@ -71,16 +54,14 @@ class ServerStatus:
         return build(cls, data, clusters=list(map(Cluster.parse, data["clusters"])))
 
 
-@dataclass(frozen=True)
-class NodeInstance:
+class NodeInstance(Record):
     hostname: str
     template_id: str
     """The node type."""
     is_dead: bool
 
 
-@dataclass(frozen=True)
-class VirtualCluster:
+class VirtualCluster(Record):
     """The fields from `visible_node_instances` on are None in a list that was asked for without `detail`."""
 
     virtual_cluster_id: str
@@ -115,8 +96,7 @@ class VirtualCluster:
         return build(cls, data, **nodes)
 
 
-@dataclass(frozen=True)
-class Job(Flat):
+class Job(Record):
     submission_id: str
     status: Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
     virtual_cluster_id: str
@@ -150,8 +130,7 @@ class Job(Flat):
         return self.end_time is not None
 
 
-@dataclass(frozen=True)
-class Leftover(Flat):
+class Leftover(Record):
     """A detached actor, placement group or nested job of a finished job."""
 
     submission_id: str
@@ -164,8 +143,7 @@ class Leftover(Flat):
     id: str
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Record):
     """Work of one kind and name that ran on one node, while `holder` had it."""
 
     verdict: Literal["inside", "helper", "outside", "bypassed"]
@@ -177,8 +155,7 @@ class Finding:
     ray_job_id: str
 
 
-@dataclass(frozen=True)
-class Audit:
+class Audit(Record):
     virtual_cluster_id: str | None
     verdict: Literal["inside", "outside", "bypassed", "unknown"]
     findings: list[Finding]
@@ -190,8 +167,7 @@ class Audit:
         return build(cls, data, findings=[build(Finding, each) for each in data["findings"]])
 
 
-@dataclass(frozen=True)
-class SurveyedNode(Flat):
+class SurveyedNode(Record):
     node_id: str
     hostname: str
     address: str
@@ -202,16 +178,14 @@ class SurveyedNode(Flat):
     """None if the node did not answer."""
 
 
-@dataclass(frozen=True)
-class Holder:
+class Holder(Record):
     kind: Literal["job", "virtual_cluster", "leftovers"]
     id: str
     holds: dict[str, float]
     until_ms: int | None
 
 
-@dataclass(frozen=True)
-class Why:
+class Why(Record):
     summary: str
     place: int | None
     queue_length: int | None
@@ -225,16 +199,14 @@ class Why:
         return build(cls, data, held_by=[build(Holder, each) for each in data["held_by"]])
 
 
-@dataclass(frozen=True)
-class Event(Flat):
+class Event(Record):
     at_ms: int
     virtual_cluster_id: str
     submission_id: str | None
     message: str
 
 
-@dataclass(frozen=True)
-class Node(Flat):
+class Node(Record):
     node_id: str
     machine: str
     type: str
@@ -244,16 +216,14 @@ class Node(Flat):
     deadline_ms: int | None
 
 
-@dataclass(frozen=True)
-class Difference(Flat):
+class Difference(Record):
     action: Literal["create", "update", "remove"]
     virtual_cluster_id: str
     before: dict[str, Any]
     after: dict[str, Any]
 
 
-@dataclass(frozen=True)
-class UsageRow(Flat):
+class UsageRow(Record):
     """A field that the report is not by is None."""
 
     period_start_ms: int | None
@@ -271,15 +241,13 @@ class UsageRow(Flat):
     cost: float | None
 
 
-@dataclass(frozen=True)
-class Impact(Flat):
+class Impact(Record):
     running_jobs: list[str]
     queued_jobs: int
     bound_tasks: list[str]
 
 
-@dataclass(frozen=True)
-class Diagnostics:
+class Diagnostics(Record):
     events: list[Event]
     logs: dict[str, str]
 

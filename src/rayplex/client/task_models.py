@@ -1,24 +1,22 @@
 """What the server returns of published tasks and their runs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from rayplex.client.models import Flat, build, parse_spec
+from rayplex.client.models import parse_spec
+from rayplex.client.records import Record, build
 from rayplex.core.clusters import ClusterSpec
 
 Status = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Record):
     cron: str
     timezone: str = "UTC"
     overlap: Literal["skip", "queue", "replace", "allow"] = "skip"
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(Record):
     """To the READY Standalone cluster that has this name now."""
 
     cluster: str
@@ -28,8 +26,7 @@ class Binding:
     """If it is given, a cluster with another is refused."""
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(Record):
     name: str
     version: int
     versions: list[int]
@@ -63,8 +60,7 @@ class Task:
         )
 
 
-@dataclass(frozen=True)
-class CheckFinding:
+class CheckFinding(Record):
     file: str
     line: int
     rule: str
@@ -72,8 +68,7 @@ class CheckFinding:
     replacement: str
 
 
-@dataclass(frozen=True)
-class CheckReport:
+class CheckReport(Record):
     findings: list[CheckFinding]
     notices: list[str]
     """The settings that have no effect on the target's backend."""
@@ -83,8 +78,7 @@ class CheckReport:
         return build(cls, data, findings=[build(CheckFinding, each) for each in data["findings"]])
 
 
-@dataclass(frozen=True)
-class Run(Flat):
+class Run(Record):
     task: str
     number: int
     version: int

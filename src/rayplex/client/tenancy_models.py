@@ -1,15 +1,13 @@
 """What the server returns of workspaces and people."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from rayplex.client.models import Flat
+from rayplex.client.records import Record
 
 Role = Literal["viewer", "member", "admin"]
 
 
-@dataclass(frozen=True)
-class Workspace(Flat):
+class Workspace(Record):
     name: str
     backend: str
     cpu_image: str | None
@@ -20,15 +18,13 @@ class Workspace(Flat):
     max_memory: int | None
 
 
-@dataclass(frozen=True)
-class User(Flat):
+class User(Record):
     name: str
     server_admin: bool
     roles: dict[str, Role]
 
 
-@dataclass(frozen=True)
-class Token(Flat):
+class Token(Record):
     id: str
     user_name: str
     label: str
@@ -36,16 +32,14 @@ class Token(Flat):
     token: str | None
 
 
-@dataclass(frozen=True)
-class Secret(Flat):
+class Secret(Record):
     name: str
     owner: str
     shared: bool
     updated_ms: int
 
 
-@dataclass(frozen=True)
-class AuditRecord(Flat):
+class AuditRecord(Record):
     id: int
     at_ms: int
     user: str

@@ -31,6 +31,5 @@ def next_after(schedule: Schedule, after_ms: int) -> int:
             next(CronSim(expression, datetime.fromtimestamp(after_ms // 1000, ZoneInfo(schedule.timezone)))).timestamp()
         )
     except (CronSimError, StopIteration) as error:
-        raise invalid(
-            f"schedule.cron {schedule.cron[:100]!r} is not like '0 2 * * *': {error or 'it is never due'}."
-        ) from None
+        cause = str(error) or "it is never due"
+        raise invalid(f"schedule.cron {schedule.cron[:100]!r} is not a schedule like '0 2 * * *': {cause}.") from None

@@ -43,6 +43,9 @@ class People:
         """One who has been removed has no role."""
         return self._users.get(name) or User(name)
 
+    def exists(self, name: str) -> bool:
+        return name in self._users
+
     def require_known(self, names: Iterable[str], already: Container[str] = ()) -> None:
         if unknown := [name for name in names if name not in self._users and name not in already]:
             raise invalid(f"there is no user {unknown[0]}.")

@@ -101,7 +101,8 @@ class RunDriver:
                 if ending := await self._submit_when_ready():
                     return None, ending
             except (QuotaError, UnavailableError) as error:
-                self.waiting_for = str(error)
+                hint = " `rayplex cluster cleanup` frees those of finished runs." * isinstance(error, QuotaError)
+                self.waiting_for = f"{error}{hint}"
                 await self.changed.wait(RETRY_S)
             except RayplexError as error:
                 return None, Ending(Reason.SUBMISSION_FAILED, str(error))
@@ -123,7 +124,15 @@ class RunDriver:
             self.waiting_for = f"The cluster {run.cluster} is starting."
             await self._until([cluster.changed], lambda: not cluster.record.starting)
         elif not (ending := _why_down(cluster)):
-            request = replace(run.version.definition.job_request(run.submission_id), secrets_of=run.version.user)
+            request = replace(
+                run.version.definition.job_request(run.submission_id),
+                secrets_of=run.version.user,
+                secret_owners=run.version.secret_owners,
+            )
+            if not self._services.people.exists(run.user):
+                return Ending(
+                    Reason.SUBMISSION_FAILED, f"It was to run as {run.user}, who has been deleted. Publish it again."
+                )
             rights = cluster.rights(self._services.people.named(run.user))
             self.job = await cluster.jobs.submit(rights, request, of_a_run=run.version.packages)
         else:
@@ -137,7 +146,7 @@ class RunDriver:
             if await self._is_interrupted():
                 await jobs.end(job, _as_stop(self.run.ending))
                 await jobs.signal(job).until(lambda: not jobs.latest(job))
-            elif latest.queued and (ending := _why_down(cluster)):
+            elif ending := _why_stranded(cluster, latest):
                 await self.stop(ending, None)
             else:
                 await self._until([cluster.changed, jobs.signal(job)], partial(_has_moved_on, cluster, latest))
@@ -149,12 +158,12 @@ class RunDriver:
     async def _is_interrupted(self) -> bool:
         if (deadline := self.run.deadline) and deadline[0] <= now_ms():
             await self.stop(deadline[1], None)
-        return self.run.ending is not None or self.run.suspend
+        return self.run.ending is not None
 
     async def _until(self, signals: list[Signal], condition: Callable[[], object]) -> None:
         """Or until the run is to be interrupted."""
         timeout = (self.run.deadline[0] - now_ms() + 1) / 1000 if self.run.deadline else None
-        await until_any([*signals, self.changed], lambda: condition() or self.run.ending or self.run.suspend, timeout)
+        await until_any([*signals, self.changed], lambda: condition() or self.run.ending, timeout)
 
     async def _clean_up(self) -> None:
         for due_ms, deletion in self.run.deletions:
@@ -178,9 +187,18 @@ def _why_down(cluster: LiveCluster) -> Ending | None:
     return None
 
 
+def _why_stranded(cluster: LiveCluster, job: Job) -> Ending | None:
+    """Whoever stops a Standalone cluster says what becomes of its queue."""
+    return _why_down(cluster) if job.queued and (cluster.record.run_uid or not cluster.record.halting) else None
+
+
 def _has_moved_on(cluster: LiveCluster, job: Job) -> bool:
-    return cluster.jobs.latest(job) != job or bool(job.queued and _why_down(cluster))
+    return cluster.jobs.latest(job) != job or _why_stranded(cluster, job) is not None
 
 
 def _as_stop(ending: Ending | None) -> Stop:
-    return BY_USER if ending is None or ending.reason is Reason.STOPPED else Stop(StopCause.TIME_LIMIT, ending.message)
+    return (
+        BY_USER
+        if ending is None or ending.reason in (Reason.STOPPED, Reason.SUSPENDED)
+        else Stop(StopCause.TIME_LIMIT, ending.message)
+    )

@@ -74,7 +74,7 @@ class Runs:
             elif version.definition.managed:
                 self._clusters.resolved(workspace, version.definition.managed)
             await self._services.secrets.require(
-                self._services.people.named(version.user), workspace, version.definition.secrets
+                self._services.people.named(version.user), workspace, version.definition.secrets, version.secret_owners
             )
             if len(self._unfinished(task)) >= MAX_UNFINISHED:
                 raise ConflictError(f"The task {name} has {MAX_UNFINISHED} unfinished runs, which is the limit.")
@@ -101,10 +101,14 @@ class Runs:
             raise NotFoundError(f"The task {name} has no run{f' {number}' if number else ''}.")
         return self._drivers[found[0].uid].run if found[0].uid in self._drivers else found[0]
 
-    async def latest_statuses(self, workspace: str) -> dict[str, JobStatus]:
+    async def latest_statuses(self, user: User, workspace: str) -> dict[str, JobStatus]:
         """By task."""
         latest = [(each.name, each.runs) for each in self._tasks.all.values() if each.workspace == workspace]
-        return {run.task: run.status for run in await self._database.run(tasks.runs_by_number, workspace, latest)}
+        return {
+            run.task: run.status
+            for run in await self._database.run(tasks.runs_by_number, workspace, latest)
+            if self._shows(user, run)
+        }
 
     async def owner_of(self, cluster: LiveCluster) -> Run | None:
         """None for an orphan, and for a cluster that is not RayJob-managed."""
@@ -122,7 +126,10 @@ class Runs:
             return run.ending.message if run.ending else None
         if driver.job and (cluster := driver.cluster) and not driver.waiting_for:
             return cluster.jobs.message(driver.job)
-        waits = {Phase.QUEUED: "It waits for an earlier run.", Phase.SUSPENDED: "`rayplex task resume` starts it."}
+        waits = {
+            Phase.QUEUED: "It waits for an earlier run.",
+            Phase.SUSPENDED: "It is suspended; `rayplex task resume` starts it.",
+        }
         return driver.waiting_for or (waits.get(run.phase) if run.scheduled or run.suspend else None)
 
     async def stop(self, user: User, run: Run) -> Run:
@@ -139,7 +146,7 @@ class Runs:
             raise ConflictError(f"Run {run.number} of {run.task} has finished.")
         config.check_suspendable(run.rayjob_config)
         entry = user.did("run.suspend" if suspend else "run.resume", run.workspace, run.task, run=run.number)
-        await driver.change(lambda run: replace(run, suspend=suspend), entry)
+        await driver.change(partial(runs.ask_to_suspend, suspend=suspend), entry)
         return driver.run
 
     async def clean_up(self, user: User, cluster: LiveCluster) -> None:
@@ -219,9 +226,7 @@ class Runs:
 
     def _shows(self, user: User, run: Run) -> bool:
         owners = run.user, run.version.user
-        return self._tasks.shows_work_on(
-            user, run.workspace, run.version.definition.binding, owners, run.created_ms, run.limited
-        )
+        return self._tasks.shows_work_on(user, run.workspace, run.version.definition.binding, owners)
 
     def _require_control(self, user: User, run: Run) -> None:
         if user.name != run.user or not user.has(Role.MEMBER, run.workspace):
@@ -242,12 +247,7 @@ class Runs:
 
     async def _add(self, task: Task, version: Version, user: str, entry: Entry | None) -> Run:
         """With no `entry`, it is the schedule's."""
-        binding = version.definition.binding
-        cluster = self._clusters.with_uid(binding.uid) if binding else None
-        limited = bool(
-            binding and (binding.virtual_cluster_id in cluster.partition.tree.limited() if cluster else binding.limited)
-        )
-        run = runs.new_run(uuid.uuid4().hex, task, version, user, entry is None, limited, now_ms())
+        run = runs.new_run(uuid.uuid4().hex, task, version, user, entry is None, now_ms())
         await self._save(replace(task, runs=run.number), run, entry)
         self._drive(run)
         return run

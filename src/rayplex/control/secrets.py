@@ -1,7 +1,7 @@
 """A workspace's secrets. No call returns a value to a user."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from rayplex.control.clock import now_ms
 from rayplex.control.recording import record
@@ -45,20 +45,26 @@ class Secrets:
                 self._database, user.did("secret.delete", workspace, name), self._store.remove, workspace, name
             )
 
-    async def require(self, user: User, workspace: str, names: Sequence[str]) -> None:
+    async def require(
+        self, user: User, workspace: str, names: Sequence[str], owners: Mapping[str, str] | None = None
+    ) -> dict[str, str]:
+        """Returns the owner of each, which must be as in `owners` if those are given."""
         known = await self._all(workspace) if names else {}
         for name in names:
-            if not _find(known, name).open_to(user, workspace):
-                raise ForbiddenError(
-                    f"The secret {name} belongs to {known[name].owner}, and is not open to {user.name}."
-                )
+            if not (found := _find(known, name)).open_to(user, workspace):
+                raise ForbiddenError(f"The secret {name} belongs to {found.owner}, and is not open to {user.name}.")
+            if owners and owners[name] != found.owner:
+                raise ForbiddenError(f"The secret {name} is now {found.owner}'s, and the task named {owners[name]}'s.")
+        return {name: known[name].owner for name in names}
 
-    async def values(self, user: User, workspace: str, names: Sequence[str]) -> dict[str, str]:
+    async def values(
+        self, user: User, workspace: str, names: Sequence[str], owners: Mapping[str, str] | None
+    ) -> dict[str, str]:
         """For a job that is about to start."""
         if not names:
             return {}
         async with self._changing:
-            await self.require(user, workspace, names)
+            await self.require(user, workspace, names, owners)
             return {name: await self._database.run(self._store.value, workspace, name) for name in names}
 
     async def _all(self, workspace: str) -> dict[str, Secret]:

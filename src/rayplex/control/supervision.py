@@ -97,7 +97,9 @@ class Supervision:
             )
             request = await self._prepare(job, connected)
             user = self._services.people.named(job.request.secrets_of or job.user)
-            secrets = await self._services.secrets.values(user, self._workspace, job.request.secrets)
+            secrets = await self._services.secrets.values(
+                user, self._workspace, job.request.secrets, job.request.secret_owners
+            )
         tenant = self._partition.tenant(job.virtual_cluster_id)
         may_get = wishes.within_reach(self._desk.board, job.virtual_cluster_id)
         async for item in agent.run(

@@ -22,7 +22,7 @@ from rayplex.core.errors import ConflictError, NotFoundError
 from rayplex.core.names import PRIMARY, invalid
 from rayplex.core.scheduling import wishes
 from rayplex.core.scheduling.capacity import capacity_of
-from rayplex.core.tasks import Binding, Definition, Task, check_packages, check_task_name, normalise
+from rayplex.core.tasks import Binding, Definition, Task, check_packages, check_task_name, normalise, runs_the_same
 from rayplex.signals import Signal
 from rayplex.store import tasks
 
@@ -72,11 +72,9 @@ class Tasks:
         found = self._clusters.get(user, workspace, wanted.cluster)
         if found.record.type is ClusterType.MANAGED:
             raise ConflictError(f"The cluster {wanted.cluster} is RayJob-managed, so no task can be bound to it.")
-        binding = replace(wanted, uid=wanted.uid or found.record.uid)
-        cluster = self.ready_target(binding)
-        return replace(
-            binding, limited=cluster.partition.tree.users_of(binding.virtual_cluster_id or PRIMARY) is not None
-        )
+        binding = replace(wanted, uid=wanted.uid or found.record.uid, bound_ms=now_ms())
+        self.ready_target(binding)
+        return binding
 
     def why_stale(self, binding: Binding) -> str | None:
         cluster, again = self._clusters.with_uid(binding.uid), "Select one again with `rayplex task update --cluster`."
@@ -100,6 +98,7 @@ class Tasks:
     async def check(self, user: User, workspace: str, definition: Definition) -> Report:
         """Of what could be published."""
         if definition.binding or definition.managed:
+            await self._services.secrets.require(user, workspace, definition.secrets)
             return await self.report(workspace, *await self._accept(user, workspace, definition, {}))
         user.require(Role.MEMBER, workspace)
         check_packages(definition)
@@ -124,7 +123,15 @@ class Tasks:
                 user, workspace, given, pinned, rebound=not update or "binding" in fields
             )
             report = await self.report(workspace, definition, packages)
-            task = old.with_version(definition, packages, user.name, now_ms())
+            if update and runs_the_same(old.latest.definition, definition):
+                author, owners = old.latest.user, old.latest.secret_owners
+            else:
+                named_before = old.latest.secret_owners if update and "secrets" not in fields else None
+                author, owners = (
+                    user.name,
+                    await self._services.secrets.require(user, workspace, definition.secrets, named_before),
+                )
+            task = old.with_version(definition, packages, author, now_ms(), owners)
             task = replace(
                 task, next_run_ms=cron.next_after(definition.schedule, now_ms()) if definition.schedule else None
             )
@@ -157,26 +164,16 @@ class Tasks:
         if not (binding and cluster and cluster.rights(user).administers(binding.virtual_cluster_id or PRIMARY)):
             user.require_owner(task.owner, task.workspace, f"The task {task.name}")
 
-    def shows_work_on(
-        self, user: User, workspace: str, binding: Binding | None, owners: tuple[str, ...], at_ms: int, limited: bool
-    ) -> bool:
-        """`limited` says whether the virtual cluster was so at the time."""
+    def shows_work_on(self, user: User, workspace: str, binding: Binding | None, owners: tuple[str, ...]) -> bool:
+        """Once a cluster has gone, so has the record of whom its virtual clusters were open to."""
         if binding is None or user.name in owners or user.has(Role.ADMIN, workspace):
             return True
         if cluster := self._clusters.with_uid(binding.uid):
-            return cluster.rights(user).sees(owners[0], binding.virtual_cluster_id or PRIMARY, at_ms * 10**6)
-        return not limited
+            return cluster.rights(user).sees(owners[0], binding.virtual_cluster_id or PRIMARY, binding.bound_ms * 10**6)
+        return binding.virtual_cluster_id is None
 
     def _shows(self, user: User, task: Task) -> bool:
-        latest, binding = task.latest, task.latest.definition.binding
-        return self.shows_work_on(
-            user,
-            task.workspace,
-            binding,
-            (task.owner, latest.user),
-            latest.published_ms,
-            bool(binding and binding.limited),
-        )
+        return self.shows_work_on(user, task.workspace, task.latest.definition.binding, (task.owner, task.latest.user))
 
     async def _accept(
         self, user: User, workspace: str, definition: Definition, pinned: Mapping[str, str], rebound: bool = True
@@ -198,7 +195,6 @@ class Tasks:
             never := why_never(Request((request.driver,)), self._nodes_of(workspace, definition)[1] or ())
         ):
             raise invalid(f"the entrypoint can never run on the task's workers: {never}.")
-        await self._services.secrets.require(user, workspace, definition.secrets)
         names = runtime_envs.uploaded_packages(request.runtime_env)
         return definition, {
             name: pinned.get(name) or await self._services.packages.require(workspace, name, now_ms()) for name in names

@@ -132,9 +132,9 @@ def check_spec(spec: ClusterSpec) -> None:
     if spec.ray_version is not None and not re.fullmatch(r"\d+\.\d+\.\d+[\w.]{0,20}", spec.ray_version):
         raise invalid(f"ray_version must be like 2.61.0, not {spec.ray_version[:100]!r}.")
     check_image("image", spec.image)
+    _check_memory("head_memory", spec.head_memory)
     for name, least, most in (
         ("head_cpus", 0.001, MAX_NODE_CPUS),
-        ("head_memory", MIN_MEMORY, 2**50),
         ("idle_suspend_s", 1, MAX_SECONDS),
     ):
         if (value := getattr(spec, name)) is not None:
@@ -162,6 +162,11 @@ def check_live_change(running: ClusterSpec, new: ClusterSpec) -> None:
             )
 
 
+def _check_memory(what: str, size: int | None) -> None:
+    if size is not None and not MIN_MEMORY <= size <= 2**50:
+        raise invalid(f"{what} is {size} bytes, and must be from 256Mi to 1Pi. Give it a unit, as in 2Gi.")
+
+
 def _check_group(group: WorkerGroup) -> None:
     check_name("node type", group.name)
     if group.count < 0:
@@ -170,12 +175,7 @@ def _check_group(group: WorkerGroup) -> None:
         raise invalid(f"the max_count of {group.name} is {group.most}, below its minimum of {group.count}.")
     check_range(f"the count of {group.name}", group.most, 0, MAX_COUNT)
     check_range(f"the cpus of {group.name}", group.cpus, 0.001, MAX_NODE_CPUS)
-    check_range(
-        f"the memory of {group.name}, in bytes,",
-        MIN_MEMORY if group.memory is None else group.memory,
-        MIN_MEMORY,
-        2**50,
-    )
+    _check_memory(f"the worker memory of {group.name}", group.memory)
     for name, amount in group.resources.items():
         if (
             name in ("CPU", "memory", "object_store_memory")

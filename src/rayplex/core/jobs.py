@@ -68,6 +68,7 @@ class JobRequest:
     secrets: list[str] = field(default_factory=list)
     secrets_of: str | None = None
     """Whose right to them counts, if not that of the job's user."""
+    secret_owners: Mapping[str, str] | None = None
     runtime_env: Mapping[str, Any] = field(default_factory=dict)
     metadata: Mapping[str, str] = field(default_factory=dict)
     entrypoint_num_cpus: float | None = None

@@ -43,10 +43,11 @@ class Reason(str, Enum):
     PRE_RUNNING_DEADLINE = "PreRunningDeadlineExceeded"
     CLUSTER_STOPPED = "ClusterStopped"
     STOPPED = "Stopped"
+    SUSPENDED = "Suspended"
 
     @property
     def allows_retry(self) -> bool:
-        return self in (Reason.APP_FAILED, Reason.SUBMISSION_FAILED, Reason.PRE_RUNNING_DEADLINE)
+        return self not in (Reason.DEADLINE, Reason.CLUSTER_STOPPED, Reason.STOPPED)
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,6 @@ class Run:
     user: str
     scheduled: bool
     created_ms: int
-    limited: bool = False
-    """Whether its virtual cluster was limited to certain users."""
     phase: Phase = Phase.QUEUED
     suspend: bool = False
     attempt: int = 0
@@ -127,16 +126,18 @@ class Run:
         rules = cleanup.rules_of(self.rayjob_config, autoscaling=False)
         return cleanup.timetable(rules, (self.job_status and self.job_status.value, self.phase.value), self.ended_ms)
 
+    def next_cleanup_ms(self, now_ms: int) -> int | None:
+        times = [at_ms for at_ms, _ in self.deletions]
+        return next((each for each in times if each > now_ms), times[-1]) if times else None
+
     def to(self, phase: Phase, **changes: Any) -> "Run":
         assert phase in _NEXT[self.phase], f"{self.phase} to {phase}"
         return replace(self, phase=phase, **changes)
 
 
-def new_run(uid: str, task: Task, version: Version, user: str, scheduled: bool, limited: bool, now_ms: int) -> Run:
+def new_run(uid: str, task: Task, version: Version, user: str, scheduled: bool, now_ms: int) -> Run:
     suspend = bool(version.definition.rayjob_config.get("suspend"))
-    return Run(
-        uid, task.workspace, task.name, task.runs + 1, version, user, scheduled, now_ms, limited, suspend=suspend
-    )
+    return Run(uid, task.workspace, task.name, task.runs + 1, version, user, scheduled, now_ms, suspend=suspend)
 
 
 def is_due(overlap: Overlap, unfinished: Sequence[Run]) -> bool:
@@ -150,6 +151,13 @@ def ask_to_end(run: Run, ending: Ending) -> Run:
     """The first cause stands, unless it would only lead to a retry."""
     overrides = run.ending is None or (run.ending.reason.allows_retry and not ending.reason.allows_retry)
     return replace(run, ending=ending) if overrides and not run.finished else run
+
+
+def ask_to_suspend(run: Run, suspend: bool) -> Run:
+    """An attempt that a suspension has begun to end is ended, however soon the run is resumed."""
+    if suspend and run.phase in (Phase.INITIALIZING, Phase.RUNNING):
+        run = ask_to_end(run, Ending(Reason.SUSPENDED, "The run is being suspended."))
+    return replace(run, suspend=suspend)
 
 
 def with_job_status(run: Run, status: JobStatus) -> Run:
@@ -189,9 +197,9 @@ def conclude(run: Run, job_status: JobStatus | None, ending: Ending | None, log_
     done = replace(run, log_sizes=(*run.log_sizes, log_size), job_status=run.job_status if kept else job_status)
     if succeeded:
         return done.to(Phase.COMPLETE, ending=None, ended_ms=now_ms)
-    if (run.suspend or ending is None) and run.ending is None:
-        return done.to(Phase.SUSPENDING)
     assert ending is not None
+    if ending.reason is Reason.SUSPENDED:
+        return done.to(Phase.SUSPENDING, ending=None)
     if ending.reason.allows_retry and run.failures < run.rayjob_config.get("backoffLimit", 0):
         return done.to(Phase.RETRYING, ending=ending, failures=run.failures + 1)
     return done.to(Phase.COMPLETE if ending.reason is Reason.STOPPED else Phase.FAILED, ending=ending, ended_ms=now_ms)

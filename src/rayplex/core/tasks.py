@@ -40,8 +40,7 @@ class Binding:
     uid: str
     virtual_cluster_id: str | None = None
     replica_sets: ReplicaSets | None = None
-    limited: bool = False
-    """Whether the virtual cluster was limited to certain users when it was chosen."""
+    bound_ms: int = 0
 
 
 @dataclass(frozen=True)
@@ -95,8 +94,10 @@ class Version:
     packages: Mapping[str, str]
     """The digest that each of its packages had when it was published."""
     user: str
-    """Who published it. Its secrets are theirs, and its schedule runs as them."""
+    """Who last chose what it runs. It uses their right to its secrets, and its schedule runs as them."""
     published_ms: int
+    secret_owners: Mapping[str, str] = field(default_factory=dict)
+    """A secret of the same name that someone else stores later is not the task's."""
 
 
 @dataclass(frozen=True)
@@ -114,9 +115,32 @@ class Task:
     def latest(self) -> Version:
         return self.versions[-1]
 
-    def with_version(self, definition: Definition, packages: Mapping[str, str], user: str, now_ms: int) -> "Task":
-        new = Version(self.latest.number + 1 if self.versions else 1, definition, packages, user, now_ms)
+    def with_version(
+        self,
+        definition: Definition,
+        packages: Mapping[str, str],
+        user: str,
+        now_ms: int,
+        secret_owners: Mapping[str, str],
+    ) -> "Task":
+        new = Version(self.latest.number + 1 if self.versions else 1, definition, packages, user, now_ms, secret_owners)
         return replace(self, versions=(*self.versions, new)[-KEPT_VERSIONS:])
+
+
+def runs_the_same(old: Definition, new: Definition) -> bool:
+    """Whether they differ only in where and when they run."""
+
+    def what(of: Definition) -> object:
+        return (
+            of.package,
+            of.entrypoint,
+            list(of.archives),
+            of.runtime_env,
+            list(of.secrets),
+            of.managed and of.managed.image,
+        )
+
+    return what(old) == what(new)
 
 
 def check_task_name(name: str) -> None:

@@ -48,7 +48,10 @@ class Workspace:
         wanted, used = _footprint(spec), sum(map(_footprint, others), Counter[str]())
         for name, resource in _QUOTAS.items():
             if (quota := getattr(self, name)) is not None and used[resource] + wanted[resource] > quota:
-                needs, in_use = (wording.amounts({resource: each[resource]}) for each in (wanted, used))
+                needs, in_use = (
+                    each[resource] if resource == "clusters" else wording.amounts({resource: each[resource]})
+                    for each in (wanted, used)
+                )
                 raise QuotaError(
                     f"The workspace {self.name} has {name} {quota}. This takes {needs} at its largest, "
                     f"and running clusters have {in_use}."

@@ -11,6 +11,7 @@ from rayplex import __version__
 from rayplex.api.guard import token_in
 from rayplex.api.native.virtual_clusters import EventModel
 from rayplex.api.requests import CLUSTER, WORKSPACE, Body, Caller, MyRights, Plane, TheCluster
+from rayplex.control.clock import now_ms
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.diagnostics import Diagnostics
 from rayplex.control.plane import ControlPlane
@@ -249,7 +250,7 @@ async def _model(plane: ControlPlane, cluster: LiveCluster) -> ClusterModel:
         task_status=run.status.value if run else "Orphaned: its run no longer exists" if record.run_uid else None,
         task=run.task if run else None,
         run=run.number if run else None,
-        cleanup_ms=run.deletions[0][0] if run and run.deletions else None,
+        cleanup_ms=run.next_cleanup_ms(now_ms()) if run else None,
         ray_version=connected.ray.version if connected else record.spec.ray_version,
         image=None if record.attached else plane.workspaces.get(record.workspace).image_for(record.spec),
         notices=[] if record.attached else plane.clusters.notices(record.workspace, record.spec),

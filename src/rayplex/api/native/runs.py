@@ -10,6 +10,7 @@ from rayplex.api.native.clusters import DiagnosticsModel
 from rayplex.api.native.jobs import Offset, Wait, log_response
 from rayplex.api.native.tasks import TASK
 from rayplex.api.requests import WORKSPACE, Body, Caller, Limit, Plane
+from rayplex.control.clock import now_ms
 from rayplex.control.plane import ControlPlane
 from rayplex.core.jobs import JobStatus
 from rayplex.core.runs import Phase, Reason, Run
@@ -124,5 +125,5 @@ def _model(plane: ControlPlane, run: Run) -> RunModel:
         message=plane.runs.message(run),
         attempts=run.attempt,
         submission_id=run.submission_id if run.job_status else None,
-        cleanup_ms=next((at_ms for at_ms, _ in run.deletions), None),
+        cleanup_ms=run.next_cleanup_ms(now_ms()),
     )

@@ -99,7 +99,7 @@ class Published(BaseModel):
 
 @router.get(WORKSPACE + "/tasks")
 async def list_tasks(plane: Plane, caller: Caller, workspace: str) -> list[TaskModel]:
-    statuses = await plane.runs.latest_statuses(workspace)
+    statuses = await plane.runs.latest_statuses(caller, workspace)
     return [_model(plane, each, statuses.get(each.name)) for each in plane.tasks.visible(caller, workspace)]
 
 
