@@ -104,11 +104,11 @@ def _measure(nodes: int) -> dict[str, float]:
     return found
 
 
+def _rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
 def run(sizes: tuple[int, int] = (1000, 10_000)) -> None:
     small, large = map(_measure, sizes)
     for what in large:
-        figure(
-            f"Simulated: {what}",
-            f"{large[what]:.6g}" if large[what] > 999 else f"{large[what]:.3g}",
-            f"a tenth the size: {small[what]:.3g}",
-        )
+        figure(f"Simulated: {what}", _rounded(large[what]), f"a tenth the size: {_rounded(small[what])}")
