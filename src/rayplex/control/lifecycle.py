@@ -80,9 +80,11 @@ class Lifecycle:
             if jobs := cluster.jobs.running():
                 raise ConflictError(f"Stop its running jobs first: {', '.join(job.submission_id for job in jobs[:5])}.")
             agent = (await cluster.connection.require()).agent
-            await agent.clear_tags()
-            await self.change(entry, "Detached", phase=ClusterStatus.SUSPENDED)
-            await agent.close()
+            # Until the link is closed, a node that reports having no tag would otherwise be given it again.
+            async with cluster.partition.tagging.leaving_alone(cluster.desk.board.reports):
+                await agent.clear_tags()
+                await self.change(entry, "Detached", phase=ClusterStatus.SUSPENDED)
+                await agent.close()
 
         if not cluster.record.suspended:
             await cluster.partition.exclusively(let_go)
