@@ -81,10 +81,17 @@ def test_a_crash_in_the_middle_of_a_drain_leaves_the_resources_right(plex, victi
         ray.init()
         return ray.cluster_resources(), ray.available_resources()["CPU"]
 
+    def drains_with_a_plug():
+        """A node that happens to have no queue of its own drains without one, and then there is nothing to repair."""
+        plex.client.update_virtual_cluster("team", {"a": 1, "b": 1})
+        eventually(lambda: {each.state for each in plex.client.list_nodes(virtual_cluster_id="team")} == {"busy"})
+        plex.client.update_virtual_cluster("team", {"a": 1}, drain=True)
+        eventually(lambda: agent.children() or plex.client.get_virtual_cluster("team").settled)
+        return agent.children()
+
     program = start_backlog(plex, {"a": 1, "b": 1}, 2)
     agent = plex.process("agent")
-    plex.client.update_virtual_cluster("team", {"a": 1}, drain=True)
-    eventually(agent.children)
+    eventually(drains_with_a_plug)
     for victim in victims:
         plex.kill(plex.process(victim))
     plex.up()
@@ -123,7 +130,7 @@ def test_a_cordoned_machine_is_replaced_and_stays_cordoned_when_its_raylet_resta
     try:
         eventually(lambda: plex.nodes("team") - {member})
         plex.kill(plex.raylet(member))
-        (restarted,) = eventually(lambda: [each for each in of_the_machine() if each.node_id != member])
+        (restarted,) = eventually(lambda: [each for each in of_the_machine() if each.node_id not in ("", member)])
         assert restarted.state == "cordoned"
         job = plex.client.submit_job("true", replica_sets={"a": 1})
         assert job.queued

@@ -55,8 +55,8 @@ class _Node(Node):  # type: ignore[misc]
             command = [python, *forked, unbuffered, str(_HERE / "log_monitor.py"), self._node_id, *rest]
         elif kind == "raylet":
             command = _insert(command, "python_worker_command", "", forked)
-            command = _insert(command, "dashboard_agent_command", " -u", [str(_HERE / "dashboard_agent.py")])
             for agent in ("runtime_env_agent_command", "dashboard_agent_command"):
+                command = _insert(command, agent, " -u", [str(_HERE / "node_agents.py")])
                 command = _insert(command, agent, "", [*forked, stub.STAY] if forked else [])
         info = self._start_process(command, kind, **options)
         if kind in _ESSENTIAL:
