@@ -139,6 +139,8 @@ class LiveCluster:
         await self.desk.stored()
         self.jobs.fail_running()
         self.desk.now().observe([], complete=True)
+        if not self.record.attached:
+            self.partition.releases.note_ray_ended()
         await self.desk.stored()
 
     def _is_up(self) -> bool:

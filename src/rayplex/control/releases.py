@@ -12,6 +12,7 @@ from rayplex.core import plans
 from rayplex.core.errors import BusyError, UnavailableError
 from rayplex.core.plans import Plan
 from rayplex.core.scheduling.board import WIND_DOWN_MS
+from rayplex.core.tree import Kind
 
 RETRY_S = 2.0
 _FIRST_RETRY_S = 0.05
@@ -47,6 +48,12 @@ class Releases:
         idle, work_waiting = await agent.release(wanted, retiring)
         plans.require_idle(tree, plan, idle, work_waiting)
         return idle
+
+    def note_ray_ended(self) -> None:
+        """No work is left to wait for, and a retried job is out of the queue until its job cluster has gone."""
+        for cluster_id in self._board.ending.keys() - self._under_way.keys():
+            if self._board.tree.get(cluster_id).kind is Kind.JOB:
+                self._desk.now().release(cluster_id)
 
     async def run(self) -> None:
         try:
