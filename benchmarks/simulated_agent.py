@@ -42,6 +42,9 @@ class Agent:
         self.members[node["tag"]].add(node_id)
         self.changed.add(node_id)
 
+    def duration_s(self, entrypoint: str) -> float:
+        return float(entrypoint.split()[1])
+
     def end(self, job_id: str) -> None:
         if job_id in self.running:
             tag, ended = self.running.pop(job_id)
@@ -83,7 +86,7 @@ class Agent:
         response, job_id, body = web.StreamResponse(), request.match_info["id"], await request.json()
         if job_id not in self.arrivals:
             self.arrivals[job_id] = time.time()
-            tag, seconds = body["tenant"]["tag"], float(body["request"]["entrypoint"].split()[1])
+            tag, seconds = body["tenant"]["tag"], self.duration_s(body["request"]["entrypoint"])
             self.running[job_id] = tag, asyncio.Event()
             asyncio.get_running_loop().call_later(seconds, self.end, job_id)
             for node_id in list(self.members[tag]):
@@ -111,9 +114,10 @@ class Agent:
         return web.json_response(list(self.arrivals.values()))
 
 
-def main() -> None:
+def serve(agent: Agent, *more: web.RouteDef) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    agent, app = Agent(int(sys.argv[1])), web.Application(client_max_size=2**26)
+    app = web.Application(client_max_size=2**26)
+    app.add_routes(more)
     app.router.add_get("/survey", agent.survey)
     app.router.add_get("/nodes", agent.report)
     app.router.add_post("/tags/assign", agent.assign)
@@ -128,4 +132,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(Agent(int(sys.argv[1])))

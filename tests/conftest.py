@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from tests.support.deployment import Deployment
 from tests.support.interpreters import interpreter_without_rayplex
+from tests.support.rayless import Rayless
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -28,6 +29,13 @@ def plex(shared):
     """
     yield shared
     shared.reset()
+
+
+@pytest.fixture(scope="session")
+def rayless(tmp_path_factory):
+    """A shared server that needs no Ray. Its cluster `default` has four simulated nodes of type a."""
+    with Rayless(tmp_path_factory.mktemp("rayless")) as server:
+        yield server
 
 
 @pytest.fixture

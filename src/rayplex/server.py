@@ -72,6 +72,8 @@ async def _serve(
     import uvicorn
 
     from rayplex.api.app import create_app
+    from rayplex.api.bodies import MAX_BODY_BYTES
+    from rayplex.api.protocol import BoundedHead
     from rayplex.backends.local.backend import LocalBackend
     from rayplex.control.people import People
     from rayplex.control.plane import ControlPlane
@@ -97,6 +99,8 @@ async def _serve(
         await plane.open(token)
         config = uvicorn.Config(
             create_app(plane, listeners[1].getsockname()[1]),
+            http=BoundedHead,
+            ws_max_size=MAX_BODY_BYTES,
             log_config=None,
             access_log=False,
             lifespan="off",

@@ -12,6 +12,7 @@ from rayplex.api import metrics, native, ray_jobs, ray_serve, ray_vclusters
 from rayplex.api.dashboard_proxy import create_proxy
 from rayplex.api.errors import error_response, invalid_fields
 from rayplex.api.guard import Guard
+from rayplex.api.revocation import Revocation
 from rayplex.control.plane import ControlPlane
 from rayplex.core.errors import RayplexError, error_for_status
 
@@ -34,7 +35,7 @@ def create_app(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
         app = proxy if scope["server"][1] == dashboard_port else endpoints if scope["path"].startswith("/w/") else own
         await app(scope, receive, send)
 
-    return dispatch
+    return Revocation(dispatch, plane.people)
 
 
 def _guarded(plane: ControlPlane, openapi_url: str | None) -> FastAPI:

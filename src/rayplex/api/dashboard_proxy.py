@@ -11,6 +11,7 @@ from starlette.websockets import WebSocket
 
 from rayplex.api.guard import token_in
 from rayplex.api.ray_jobs import send_as_text
+from rayplex.api.revocation import keep_while_valid
 from rayplex.control.plane import ControlPlane
 from rayplex.core.access import User
 from rayplex.core.errors import RayplexError
@@ -28,10 +29,10 @@ _NOT_A_PAGE = {**_ALWAYS, "content-security-policy": "sandbox; default-src 'none
 
 def create_proxy(plane: ControlPlane) -> Starlette:
     def caller(connection: HTTPConnection) -> User:
-        if token := token_in(connection.headers):
-            return plane.people.authenticate(token)
-        names = connection.path_params
-        return plane.dashboards.user_of(connection.cookies.get(_COOKIE), names["workspace"], names["cluster"])
+        names, session = connection.path_params, connection.cookies.get(_COOKIE)
+        token = token_in(connection.headers) or plane.dashboards.token_of(session, names["workspace"], names["cluster"])
+        keep_while_valid(connection.scope, token)
+        return plane.people.admit(token)
 
     async def read(
         connection: HTTPConnection, opened: contextlib.AsyncExitStack

@@ -6,7 +6,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from rayplex.core.errors import InvalidError, RayplexError
+from rayplex.core.errors import InvalidError, RayplexError, TooManyRequestsError
 from rayplex.core.names import invalid
 
 _ENDPOINT = r"/w/[^/]+/c/[^/]+(/v/[^/]+)?"
@@ -19,11 +19,17 @@ def envelope(message: str, data: Mapping[str, object], status: int = 200) -> JSO
 
 
 def error_response(path: str, error: RayplexError, status: int | None = None) -> Response:
-    status = status or error.status
+    response = _worded(path, error, status or error.status)
+    if isinstance(error, TooManyRequestsError):
+        response.headers["retry-after"] = "1"
+    return response
+
+
+def _worded(path: str, error: RayplexError, status: int) -> Response:
     if _ENVELOPED.match(path):
         return envelope(str(error), {}, status)
     if _PLAIN.match(path):
-        return PlainTextResponse(str(error), status)
+        return PlainTextResponse(str(error), status, {"x-content-type-options": "nosniff"})
     return JSONResponse({"error": {"code": error.code, "message": str(error), "details": error.details}}, status)
 
 

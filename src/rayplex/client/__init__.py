@@ -30,6 +30,7 @@ from rayplex.core.errors import (
     NotFoundError,
     RayplexError,
     TooLargeError,
+    TooManyRequestsError,
     UnauthorizedError,
     UnavailableError,
 )
@@ -66,6 +67,7 @@ __all__ = [
     "Task",
     "Token",
     "TooLargeError",
+    "TooManyRequestsError",
     "UnauthorizedError",
     "UnavailableError",
     "UsageRow",

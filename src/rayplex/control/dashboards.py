@@ -52,11 +52,9 @@ class Dashboards:
             self._sessions, replace(_valid(self._tickets.pop(ticket, None)), until=time.monotonic() + SESSION_S)
         )
 
-    def user_of(self, session: str | None, workspace: str, name: str) -> User:
+    def token_of(self, session: str | None, workspace: str, name: str) -> str:
         found, cluster = self._sessions.get(session or ""), self._clusters.find(workspace, name)
-        return self._people.authenticate(
-            _valid(found if found and cluster and found.cluster_uid == cluster.record.uid else None).token
-        )
+        return _valid(found if found and cluster and found.cluster_uid == cluster.record.uid else None).token
 
     async def read(
         self, user: User, workspace: str, name: str, path: str, query: str

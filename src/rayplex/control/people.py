@@ -1,7 +1,9 @@
 """Users, their roles and their tokens."""
 
 import asyncio
+import os
 import secrets
+import time
 from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import Any
@@ -12,6 +14,7 @@ from rayplex.core.access import Role, User
 from rayplex.core.audit_log import Entry
 from rayplex.core.errors import ConflictError, NotFoundError, UnauthorizedError
 from rayplex.core.names import check_name, invalid
+from rayplex.core.rates import Rates, rate_setting
 from rayplex.store import accounts, audit_log
 from rayplex.store.accounts import FIRST_USER, HOME_TOKEN, Token
 from rayplex.store.database import Database
@@ -22,6 +25,10 @@ MAX_TOKENS = 100
 
 class People:
     def __init__(self, database: Database) -> None:
+        self.changes = 0
+        self.listeners: list[Callable[[], None]] = []
+        """Each is called when users, roles or tokens have changed."""
+        self._rates = Rates(rate_setting(os.environ))
         self._database = database
         self._users: dict[str, User] = {}
         self._tokens: dict[str, Token] = {}
@@ -29,6 +36,15 @@ class People:
 
     async def load(self) -> None:
         self._users, self._tokens = await self._database.run(accounts.users), await self._database.run(accounts.tokens)
+        self.changes += 1
+        for listener in self.listeners:
+            listener()
+
+    def admit(self, token: str | None) -> User:
+        """Authenticate a new request, and count it against its user's rate."""
+        user = self.authenticate(token)
+        self._rates.count(user.name, time.monotonic())
+        return user
 
     def authenticate(self, token: str | None) -> User:
         if not token:

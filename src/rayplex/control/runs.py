@@ -152,6 +152,7 @@ class Runs:
     async def clean_up(self, user: User, cluster: LiveCluster) -> None:
         """Delete a RayJob-managed cluster now. Its run is stopped if it has not finished."""
         found = cluster.record
+        user.require(Role.MEMBER, found.workspace)
         if not found.run_uid:
             raise ConflictError(f"The cluster {found.name} is not RayJob-managed; see `rayplex cluster delete`.")
         if run := await self.owner_of(cluster):

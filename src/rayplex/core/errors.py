@@ -56,6 +56,13 @@ class TooLargeError(RayplexError):
     status = 413
 
 
+class TooManyRequestsError(RayplexError):
+    """Nothing was done, so the request can be sent again."""
+
+    code = "too_many_requests"
+    status = 429
+
+
 class UnavailableError(RayplexError):
     """The server, or the cluster behind it, cannot be reached."""
 

@@ -1,0 +1,49 @@
+"""`python -m tests.support.rayless_server` is `rayplex server` under a memory cap, and unable to start a Ray node.
+
+It writes the routes of every web application that it has made to `routes.json`, beside its home.
+"""
+
+import json
+import resource
+from pathlib import Path
+
+import uvicorn
+from fastapi.routing import iter_route_contexts
+from starlette.applications import Starlette
+
+from rayplex.__main__ import main
+from rayplex.backends.local.processes import Process
+from rayplex.core.errors import UnavailableError
+from rayplex.home import Home
+
+MEMORY_CAP = 600 * 2**20
+
+applications = []
+serve = uvicorn.Server.serve
+
+
+def remember(cls, *_, **__):
+    applications.append(object.__new__(cls))
+    return applications[-1]
+
+
+def routes():
+    for route in iter_route_contexts([each for app in applications for each in app.routes]):
+        kind = type(route.original_route).__name__
+        for method in route.methods or ["SOCKET" if "WebSocket" in kind else "MOUNT"]:
+            yield method, route.path, getattr(route.endpoint, "__module__", "")
+
+
+def list_routes_and_serve(self, *arguments):
+    Path(Home.current().path.parent, "routes.json").write_text(json.dumps(sorted(set(routes()))))
+    return serve(self, *arguments)
+
+
+def refuse(*_):
+    raise UnavailableError("This server starts no nodes.")
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    Starlette.__new__, uvicorn.Server.serve, Process.start = staticmethod(remember), list_routes_and_serve, refuse
+    main()

@@ -1,0 +1,76 @@
+"""Whoever loses their token or their role also loses what they have open."""
+
+import socket
+
+import httpx
+import pytest
+from websockets.exceptions import ConnectionClosedError
+from websockets.sync.client import connect
+
+from rayplex.client import ForbiddenError, UnauthorizedError
+
+JOB = "/api/v1/workspaces/default/clusters/default/jobs/followed"
+LOSSES = {
+    "token": lambda admin: admin.revoke_token(next(each.id for each in admin.list_tokens() if each.user_name == "ann")),
+    "user": lambda admin: admin.delete_user("ann"),
+    "role": lambda admin: admin.set_role("ann", None),
+}
+
+
+@pytest.fixture
+def ann(rayless):
+    client = rayless.user("ann")
+    client.submit_job("sleep 0", submission_id="followed", hold=True)
+    yield client
+    rayless.client.delete_job("followed")
+    if "ann" in [each.name for each in rayless.client.list_users()]:
+        rayless.client.delete_user("ann")
+
+
+@pytest.mark.parametrize("lost", LOSSES)
+def test_open_streams_end_with_the_access(rayless, ann, lost):
+    own, browser = rayless.session(rayless.tokens["ann"]), rayless.session(None)
+    browser.get(ann.get_dashboard_link())
+    dashboard_log = f"{rayless.dashboards}/w/default/c/default/api/v0/logs/stream"
+    tail = f"{rayless.endpoint}/api/jobs/followed/logs/tail".replace("http", "ws", 1)
+
+    def opened(url, token):
+        return connect(url, additional_headers={"authorization": f"Bearer {token}"}, proxy=None)
+
+    with (
+        own.stream("GET", f"{JOB}/log?follow=true") as log,
+        browser.stream("GET", dashboard_log) as proxied,
+        opened(tail, rayless.tokens["ann"]) as tailed,
+        opened(dashboard_log.replace("http", "ws", 1), rayless.tokens["ann"]) as proxied_tail,
+        opened(tail, rayless.token) as bystander,
+    ):
+        assert log.status_code == proxied.status_code == 200
+        LOSSES[lost](rayless.client)
+        for stream in (log, proxied):
+            with pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
+                stream.read()
+        assert proxied_tail.recv(30) == "first line\n"
+        for each in (tailed, proxied_tail):
+            with pytest.raises(ConnectionClosedError, match="1008"):
+                each.recv(30)
+        rayless.client.stop_job("followed")
+        assert (list(bystander), bystander.close_code) == ([], 1000)
+    with pytest.raises(ForbiddenError if lost == "role" else UnauthorizedError):
+        ann.get_job_logs("followed")
+
+
+def test_a_long_poll_is_not_answered_after_its_token_has_gone(rayless, ann):
+    url = httpx.URL(rayless.server)
+    with socket.create_connection((url.host, url.port), timeout=30) as poll:
+        poll.sendall(f"GET {JOB}?wait=30 HTTP/1.1\r\nauthorization: Bearer {rayless.tokens['ann']}\r\n\r\n".encode())
+        ann.get_job("followed")
+        LOSSES["token"](rayless.client)
+        rayless.client.stop_job("followed")
+        assert poll.recv(100).startswith(b"HTTP/1.1 401")
+
+
+def test_a_stream_outlives_changes_that_leave_its_user_a_role(rayless, ann):
+    with rayless.session(rayless.tokens["ann"]).stream("GET", f"{JOB}/log?follow=true") as log:
+        rayless.client.set_role("ann", "viewer")
+        rayless.client.stop_job("followed")
+        assert log.read() == b""
