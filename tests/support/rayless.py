@@ -32,7 +32,8 @@ class Rayless(Deployment):
 
     def start_server(self):
         self.running = self._spawn("tests.support.rayless_server", "server", "--work-dir", self.folder)
-        assert (announced := self.running.stdout.readline()), self.log.read_text()
+        announced = self.running.stdout.readline()
+        assert announced, self.log.read_text()
         self.server, self.token = announced.split()[-1], (self.home / "token").read_text()
         self.endpoint = f"{self.server}/w/default/c/default"
         self.dashboards = f"http://127.0.0.1:{json.loads((self.home / 'server.json').read_text())['dashboard_port']}"

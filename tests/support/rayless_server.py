@@ -12,6 +12,7 @@ from fastapi.routing import iter_route_contexts
 from starlette.applications import Starlette
 
 from rayplex.__main__ import main
+from rayplex.backends.local.backend import LocalBackend
 from rayplex.backends.local.processes import Process
 from rayplex.core.errors import UnavailableError
 from rayplex.home import Home
@@ -45,5 +46,6 @@ def refuse(*_):
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    Starlette.__new__, uvicorn.Server.serve, Process.start = staticmethod(remember), list_routes_and_serve, refuse
+    Starlette.__new__, uvicorn.Server.serve = staticmethod(remember), list_routes_and_serve
+    LocalBackend.start = Process.start = refuse
     main()

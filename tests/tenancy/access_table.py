@@ -132,3 +132,8 @@ ACCESS = {
     "GET D/{path}": VIEWER,
     "SOCKET D/{path}": VIEWER,
 }
+
+
+def declared(route):
+    """Its least caller and its body."""
+    return ACCESS[route] if isinstance(ACCESS[route], tuple) else (ACCESS[route], None)

@@ -19,7 +19,7 @@ def keep_while_valid(scope: Scope, token: str | None) -> None:
 
 
 class Revocation:
-    """Only the answer to a read is cut off. A change that has begun is carried through, and so is a route's own work."""
+    """Only the answer to a read is cut off, so no change is left half done."""
 
     def __init__(self, app: ASGIApp, people: People) -> None:
         self._app = app
