@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any, cast
 
 from rayplex.core import checks
 from rayplex.core.errors import TooLargeError
@@ -14,6 +15,8 @@ from rayplex.core.names import invalid
 
 MAX_UNPACKED_BYTES = 2 * 2**30
 MAX_ENTRIES = 100_000
+MAX_ZIP_INDEX_BYTES = 20 * 2**20
+MAX_TAR_HEADER_BYTES, _USUAL_TAR_HEADER_BYTES = 2**20, 2048
 MAX_SOURCE_BYTES = 2**20
 MAX_CHECKED_BYTES = 16 * 2**20
 _DAMAGE = (
@@ -66,12 +69,37 @@ def scan(path: Path) -> list[checks.Scan]:
 
 def _entries(path: Path, name: str) -> Iterator[tuple[str, int]]:
     """Each path that unpacking would write to or through, with its size."""
-    if name.endswith((".zip", ".whl")):
-        with zipfile.ZipFile(path) as archive:
-            yield from ((each.filename, each.file_size) for each in archive.infolist())
-        return
-    with tarfile.open(path) as tar:
-        for each in tar:
-            yield each.name, each.size
-            if each.issym() or each.islnk():
-                yield posixpath.join(posixpath.dirname(each.name) if each.issym() else "", each.linkname), 0
+    with path.open("rb") as file:
+        if name.endswith((".zip", ".whl")):
+            with zipfile.ZipFile(cast(IO[bytes], _Rationed(file, MAX_ZIP_INDEX_BYTES))) as archive:
+                yield from ((each.filename, each.file_size) for each in archive.infolist())
+            return
+        with _RationedTar.open(fileobj=file) as tar:
+            for each in tar:
+                tar.unpacked.allowance = min(tar.unpacked.allowance + _USUAL_TAR_HEADER_BYTES, MAX_TAR_HEADER_BYTES)
+                yield each.name, each.size
+                if each.issym() or each.islnk():
+                    yield posixpath.join(posixpath.dirname(each.name) if each.issym() else "", each.linkname), 0
+
+
+class _Rationed:
+    """`zipfile` and `tarfile` take an index or a header into memory whole, however long the archive says that it is."""
+
+    def __init__(self, file: IO[bytes], allowance: int) -> None:
+        self.allowance = allowance
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def read(self, size: int = -1) -> bytes:
+        self.allowance -= max(size, 0)
+        if self.allowance < 0:
+            raise TooLargeError(f"The archive has more than {MAX_ENTRIES} files, or too long a list of their names.")
+        return self._file.read(size)
+
+
+class _RationedTar(tarfile.TarFile):
+    def __init__(self, name: None, mode: Any, fileobj: IO[bytes], **options: Any) -> None:
+        self.unpacked: Any = _Rationed(fileobj, MAX_TAR_HEADER_BYTES)
+        super().__init__(name, mode, self.unpacked, **options)
