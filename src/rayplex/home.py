@@ -1,5 +1,6 @@
 """Where one installation keeps its state."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -30,8 +31,15 @@ class Home:
 
     def create(self) -> None:
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        for folder in (self.clusters, self.packages, self.logs):
-            folder.mkdir(mode=0o700, exist_ok=True)
+        # A home that was there before, such as a mounted volume, may be open to others; what it holds never is.
+        for folder in (self.clusters, self.packages, self.logs, self.archive):
+            folder.mkdir(exist_ok=True)
+            # Some network file systems have no modes.
+            with contextlib.suppress(PermissionError):
+                folder.chmod(0o700)
+        for file in (self.server_lock, self.server_log):
+            file.touch()
+            file.chmod(0o600)
 
     def server_is_running(self) -> bool:
         """A server holds the lock for as long as it lives, so this cannot be fooled by a reused pid."""

@@ -36,6 +36,13 @@ def test_a_route_lets_in_whom_it_should_and_nobody_else(site, route):
                 site.furnish()
 
 
+def test_the_home_is_private_and_has_no_token_but_its_own(site):
+    home = site.server.home
+    assert [each.name for each in (home, *home.iterdir()) if each.stat().st_mode & 0o077] == []
+    stored = b"".join(each.read_bytes() for each in home.rglob("*") if each.is_file() and each.name != "token")
+    assert [each for each in site.secrets if each.encode() in stored] == [site.server.agent_token]
+
+
 def test_no_token_or_secret_has_reached_the_log(site):
     log = site.server.log.read_text()
     assert not [each for each in site.secrets if each in log]

@@ -21,6 +21,7 @@ from typing import Any
 import psutil
 
 from rayplex.backends.local import node_logs
+from rayplex.backends.local.inheritance import inherited
 from rayplex.backends.local.processes import Process, end, first_to_end
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, WorkerGroup, check_local_size
 from rayplex.core.errors import UnavailableError
@@ -32,15 +33,6 @@ from rayplex.files import read_json, secret, write_json
 START_TIMEOUT_S = 180
 _HEAD, _AGENT, _WORKER = "head", "agent", "worker-"
 _MIN_OBJECT_STORE = 100 * 2**20
-# A job must inherit neither the server's secrets nor the client settings of the shell that started it.
-_NOT_INHERITED = (
-    "RAYPLEX_",
-    "RAY_AUTH_",
-    "RAY_ADDRESS",
-    "RAY_API_SERVER_ADDRESS",
-    "RAY_DASHBOARD_ADDRESS",
-    "VIRTUAL_CLUSTER_ID",
-)
 
 
 def end_cluster(folder: Path) -> None:
@@ -241,7 +233,7 @@ def _make_ray_folder(folder: Path) -> None:
 
 
 def _environment(folder: Path) -> dict[str, str]:
-    env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    env = inherited(os.environ)
     return {
         **env,
         # So that a job's `python` is the one that has Ray, even if its environment was never activated.
