@@ -83,7 +83,5 @@ def test_no_request_makes_the_server_fail(tmp_path):
         assert "Traceback" not in server.log.read_text()
 
         # What was accepted must also load again.
-        server.running.kill()
-        server.running.wait()
-        server.start_server()
+        server.restart()
         assert server.client.list_jobs()

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 
 from rayplex.client import Client
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, eventually
 
 ROOT = Path(__file__).parents[2]
 
@@ -21,7 +21,7 @@ class Rayless(Deployment):
         self._open = contextlib.ExitStack()
         self.log = self.folder / "output.log"
         agent = self._spawn("tests.support.rayless_agent")
-        self.start_server()
+        self._start_server()
         self.agent = f"http://127.0.0.1:{int(agent.stdout.readline())}"
         self.agent_token = "the-agents-own-token"
         self.client.attach_cluster(self.agent, self.agent_token)
@@ -30,7 +30,13 @@ class Rayless(Deployment):
     def __exit__(self, *_):
         self._open.close()
 
-    def start_server(self):
+    def restart(self):
+        self.running.kill()
+        self.running.wait()
+        self._start_server()
+        eventually(lambda: self.client.get_cluster().status == "READY")
+
+    def _start_server(self):
         self.running = self._spawn("tests.support.rayless_server", "server", "--work-dir", self.folder)
         announced = self.running.stdout.readline()
         assert announced, self.log.read_text()

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Depends, Query
+from fastapi import Depends, Header, Query
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, StrictInt, ValidationError
 from starlette.requests import HTTPConnection, Request
 
@@ -19,6 +19,9 @@ CLUSTER = WORKSPACE + "/clusters/{cluster}"
 
 ReplicaSets = dict[str, StrictInt]
 Limit = Annotated[int, Query(ge=0, le=100_000)]
+IdempotencyKey = Annotated[
+    str | None, Header(max_length=256, description="A repeat with the same key returns what the first request made.")
+]
 Deadline = Annotated[StrictFloat | None, Field(ge=0, le=MAX_SECONDS)]
 
 

@@ -101,6 +101,7 @@ def stack(*decorators: Decorator) -> Decorator:
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+key_option = click.option("--idempotency-key", help="Repeating the command with the same key makes nothing new.")
 _workspace_option = click.option("--workspace", help="Default: default.")
 _cluster_option = click.option("--cluster", help="Default: default.")
 cluster_options = stack(_workspace_option, _cluster_option)

@@ -9,10 +9,10 @@ from typing import Any
 import click
 
 from rayplex.cli import draining, shape
-from rayplex.cli.base import FILE, Failure, Group, Parsed, confirm, with_client, with_workspace, yes_option
+from rayplex.cli.base import FILE, Failure, Group, Parsed, confirm, key_option, with_client, with_workspace, yes_option
 from rayplex.cli.cluster_output import echo_clusters, echo_diagnostics, echo_notices, show_progress
 from rayplex.cli.output import echo_data, echo_rows, format_option
-from rayplex.client import Client, ClusterSpec
+from rayplex.client import Client, ClusterSpec, text_files
 from rayplex.core import quantities, wording
 
 name_argument = click.argument("cluster_name", metavar="NAME")
@@ -40,10 +40,12 @@ def cluster() -> None:
 @shape.options
 @idle_option
 @wait_option
+@key_option
 @with_workspace
-def create(client: Client, idle_suspend: float | None, wait: bool, **flags: Any) -> None:
+def create(client: Client, idle_suspend: float | None, wait: bool, idempotency_key: str | None, **flags: Any) -> None:
     """Create a Standalone cluster, which many jobs and tasks can share."""
-    created = client.create_cluster(shape.Shape(**flags).applied_to(ClusterSpec(idle_suspend_s=idle_suspend or None)))
+    spec = shape.Shape(**flags).applied_to(ClusterSpec(idle_suspend_s=idle_suspend or None))
+    created = client.create_cluster(spec, idempotency_key=idempotency_key)
     echo_notices(created.notices)
     _finish(client, wait, "READY")
 
@@ -199,9 +201,10 @@ def attach(
     client: Client, agent_url: str, token_file: Path, ca_file: Path | None, dry_run: bool, output_format: str
 ) -> None:
     """Bring a running Ray cluster under Rayplex, without restarting it."""
-    token = token_file.read_text("utf-8-sig", "replace").strip()
-    certificate = ca_file.read_text("utf-8-sig", "replace") if ca_file else None
-    nodes = client.attach_cluster(agent_url, token, ca_certificate=certificate, dry_run=dry_run)
+    certificate = text_files.read_text(ca_file) if ca_file else None
+    nodes = client.attach_cluster(
+        agent_url, text_files.read_token(token_file), ca_certificate=certificate, dry_run=dry_run
+    )
     echo_rows([{**asdict(node), "type": node.type or "(head)"} for node in nodes], output_format, "No nodes")
     for node in nodes:
         if not node.has_package:

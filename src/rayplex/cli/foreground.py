@@ -9,6 +9,7 @@ import click
 
 from rayplex.cli.base import FILE, Command, JsonObject, stack
 from rayplex.cli.local import port_option
+from rayplex.client.text_files import read_token
 from rayplex.core.names import check_name
 from rayplex.home import Home
 
@@ -56,7 +57,10 @@ def agent(
     from rayplex import files, tls
     from rayplex.agent import main
 
-    context, token = tls.server_context(tls_cert, tls_key), files.secret(token_file)
+    context, token = (
+        tls.server_context(tls_cert, tls_key),
+        read_token(token_file) if token_file.exists() else files.secret(token_file),
+    )
     main.run(ray_address, token, host, port, context, lambda url: click.echo(f"The agent is listening at {url}"))
 
 

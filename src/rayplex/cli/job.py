@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from rayplex.cli import job_aftermath, job_queue
-from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, JsonObject, Parsed, stack, with_client
+from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, JsonObject, Parsed, key_option, stack, with_client
 from rayplex.cli.events import echo_events, event_options
 from rayplex.cli.output import echo_data, format_option, local_time, table
 from rayplex.client import Client, Job
@@ -75,6 +75,7 @@ def job() -> None:
 @click.option(
     "--entrypoint-label-selector", type=JsonObject('{"ray.io/node-group": "a"}'), help="Labels that its node must have."
 )
+@key_option
 @click.option("--no-wait", is_flag=True, help="Return at once instead of following the log.")
 @click.argument("entrypoint", nargs=-1, required=True, type=click.UNPROCESSED)
 @with_client

@@ -5,7 +5,7 @@ from dataclasses import asdict
 import click
 
 from rayplex.cli import draining
-from rayplex.cli.base import Command, Failure, stack, with_workspace
+from rayplex.cli.base import Command, Failure, key_option, stack, with_workspace
 from rayplex.cli.cluster_output import echo_diagnostics
 from rayplex.cli.output import echo_rows, format_option, local_time
 from rayplex.client import Client, Run
@@ -19,10 +19,11 @@ one_run = stack(
 @click.argument("name")
 @click.option("--version", type=click.IntRange(1), help="Default: the latest.")
 @click.option("--wait", is_flag=True, help="Follow the log, and exit with 0 only if the run succeeds.")
+@key_option
 @with_workspace
-def run(client: Client, name: str, version: int | None, wait: bool) -> None:
+def run(client: Client, name: str, version: int | None, wait: bool, idempotency_key: str | None) -> None:
     """Run a task now."""
-    started = client.run_task(name, version=version)
+    started = client.run_task(name, version=version, idempotency_key=idempotency_key)
     click.echo(f"Run {started.number} of '{name}' started, with version {started.version}")
     if wait:
         draining.wait_while(lambda: _why_pending(client.get_run(name, started.number)))

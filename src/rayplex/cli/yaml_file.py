@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import yaml
 
 from rayplex.client import InvalidError
+from rayplex.client.text_files import read_bytes
 
-MAX_BYTES = 2**20
-MAX_KEYS = 200_000
+MAX_KEYS, MAX_CHARACTERS = 200_000, 4 * 2**20
 """With its aliases expanded."""
 MAX_DEPTH = 40
 
@@ -74,10 +74,7 @@ class Entry:
 
 
 def read_yaml(path: Path) -> Entry:
-    with path.open("rb") as file:
-        content = file.read(MAX_BYTES + 1)
-    if len(content) > MAX_BYTES:
-        raise InvalidError(f"{path} is larger than the limit of {MAX_BYTES // 2**20} MiB.")
+    content = read_bytes(path)
     try:
         # JSON may be indented with tabs, which YAML may not.
         is_json = path.suffix.lower() == ".json"
@@ -97,13 +94,16 @@ def read_yaml(path: Path) -> Entry:
 class _Expansion:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._count = 0
+        self._count = self._characters = 0
 
     def entry(self, key: str, line: int, node: yaml.Node | None, depth: int) -> Entry:
         self._count += 1
         empty = Entry(self._path, line, key, None)
         if depth > MAX_DEPTH or self._count > MAX_KEYS:
             raise empty.error(f"the file expands past the limits of {MAX_DEPTH} levels and {MAX_KEYS} keys.")
+        self._characters += len(key) + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
+        if self._characters > MAX_CHARACTERS:
+            raise empty.error(f"the file expands past the limit of {MAX_CHARACTERS // 2**20} MiB.")
         if node is None or node.tag.endswith(":null"):
             return empty
         if isinstance(node, yaml.ScalarNode):

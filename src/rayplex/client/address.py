@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from rayplex.client.text_files import read_token
 from rayplex.core.errors import InvalidError, UnavailableError
 from rayplex.home import Home
 
@@ -84,5 +85,5 @@ def find_token(server: str) -> str | None:
     if is_own_server(server):
         return Home.current().token.read_text().strip()
     if path := os.environ.get("RAY_AUTH_TOKEN_PATH"):
-        return Path(path).read_text().strip()
+        return read_token(Path(path))
     return os.environ.get("RAY_AUTH_TOKEN", "").strip() or None

@@ -23,10 +23,10 @@ class ClusterCalls(Calls):
     def list_clusters(self, *, type: str | None = None) -> list[Cluster]:
         return list(map(Cluster.parse, self._http.call("GET", f"{self._workspace}/clusters", query={"type": type})))
 
-    def create_cluster(self, spec: ClusterSpec) -> Cluster:
-        """A Standalone one, of this client's cluster name."""
+    def create_cluster(self, spec: ClusterSpec, *, idempotency_key: str | None = None) -> Cluster:
+        """A Standalone one, of this client's cluster name. A repeat with its `idempotency_key` returns it again."""
         body = {"name": self.address.cluster, "spec": asdict(spec)}
-        return Cluster.parse(self._http.call("POST", f"{self._workspace}/clusters", body=body))
+        return Cluster.parse(self._http.create(f"{self._workspace}/clusters", body, idempotency_key))
 
     def start_cluster(self, worker_groups: Sequence[WorkerGroup] | None = None) -> Cluster:
         """Start whatever of it does not run, with other worker groups if those are given."""

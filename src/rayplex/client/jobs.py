@@ -65,8 +65,7 @@ class JobCalls(Calls):
             "entrypoint_resources": entrypoint_resources,
             "entrypoint_label_selector": entrypoint_label_selector,
         }
-        headers = {"idempotency-key": idempotency_key} if idempotency_key else None
-        return Job.parse(self._http.call("POST", f"{self._cluster}/jobs", body=body, headers=headers))
+        return Job.parse(self._http.create(f"{self._cluster}/jobs", body, idempotency_key))
 
     def get_job(self, job_id: str) -> Job:
         return Job.parse(self._http.call("GET", self._job(job_id)))

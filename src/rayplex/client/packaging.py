@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,6 +11,7 @@ from typing import IO, Any
 
 from pathspec import GitIgnoreSpec
 
+from rayplex.client.text_files import read_text
 from rayplex.core.errors import InvalidError, TooLargeError
 from rayplex.core.runtime_envs import MAX_PACKAGE_BYTES, UPLOADED
 
@@ -95,16 +97,16 @@ class Uploader:
 
 
 def _requirements(path: Path) -> list[str]:
-    return [
-        line.strip() for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if line.strip()
-    ]
+    """As pip reads them: without comments, and with continued lines joined."""
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in read_text(path).splitlines())
+    return [line for line in "\n".join(lines).replace("\\\n", "").splitlines() if line]
 
 
 def _walk(folder: Path, rules: _Rules) -> Iterator[Path]:
     """Files, and folders that are empty, in a fixed order."""
     for name in _IGNORE_FILES:
         if (folder / name).is_file():
-            lines = (folder / name).read_text(encoding="utf-8-sig", errors="replace").splitlines()
+            lines = read_text(folder / name).splitlines()
             rules = [*rules, (folder, GitIgnoreSpec.from_lines(lines))]
     entries = sorted(folder.iterdir())
     if not entries:

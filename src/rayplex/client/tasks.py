@@ -60,8 +60,9 @@ class TaskCalls(Calls):
         """With its runs and their logs."""
         self._http.call("DELETE", self._task(name), patience=None)
 
-    def run_task(self, name: str, *, version: int | None = None) -> Run:
-        return Run.parse(self._http.call("POST", f"{self._task(name)}/runs", body={"version": version}))
+    def run_task(self, name: str, *, version: int | None = None, idempotency_key: str | None = None) -> Run:
+        """A call repeated with its `idempotency_key` makes no new run."""
+        return Run.parse(self._http.create(f"{self._task(name)}/runs", {"version": version}, idempotency_key))
 
     def get_run(self, name: str, number: int | None = None) -> Run:
         return Run.parse(self._http.call("GET", self._run(name, number)))

@@ -5,12 +5,20 @@ This uses `http.client` because importing any larger library would take as long 
 
 import http.client
 import json
+import os
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import IO, Any
 from urllib.parse import urlencode, urlsplit
 
-from rayplex.core.errors import InvalidError, RayplexError, UnavailableError, error_for_status
+from rayplex.core.errors import InvalidError, RayplexError, TooManyRequestsError, UnavailableError, error_for_status
+
+_SLOW_DOWN_S = 1
+
+
+class NoAnswerError(UnavailableError):
+    """The request was sent, so the server may have acted on it."""
 
 
 class Transport:
@@ -24,6 +32,33 @@ class Transport:
         self._verify = verify
 
     def call(self, method: str, path: str, **options: Any) -> Any:
+        """A request that is refused for its rate is sent again, for as long as the timeout."""
+        give_up_at = time.monotonic() + self.timeout
+        while True:
+            try:
+                return self._call(method, path, **options)
+            except TooManyRequestsError:
+                if time.monotonic() + _SLOW_DOWN_S > give_up_at:
+                    raise
+            time.sleep(_SLOW_DOWN_S)
+            if upload := options.get("upload"):
+                upload.seek(0)
+
+    def create(self, path: str, body: object, key: str | None) -> Any:
+        """A POST that makes one thing, however often it has to be sent because an answer was lost."""
+        key, give_up_at, sent = key or os.urandom(16).hex(), time.monotonic() + self.timeout, False
+        while True:
+            try:
+                return self.call("POST", path, body=body, headers={"idempotency-key": key})
+            except UnavailableError as error:
+                if not (sent := sent or isinstance(error, NoAnswerError)):
+                    raise
+                if time.monotonic() > give_up_at:
+                    advice = f"It may have acted on the request: repeat that with the idempotency key {key}."
+                    raise UnavailableError(f"{error} {advice}", {"idempotency_key": key}) from error
+            time.sleep(0.2)
+
+    def _call(self, method: str, path: str, **options: Any) -> Any:
         with self._request(method, path, **options) as response:
             content = response.read()
         if response.status == http.HTTPStatus.NO_CONTENT:
@@ -57,20 +92,21 @@ class Transport:
         all_headers = {**self._headers, **(headers or {})}
         if body is not None:
             all_headers["content-type"] = "application/json"
-        connection = None
+        connection, failure = None, UnavailableError
         try:
             connection = self._connection()
             connection.request(method, target, upload if body is None else json.dumps(body), all_headers)
+            failure = NoAnswerError
             connection.sock.settimeout(None if patience is None else self.timeout + patience)
             response = connection.getresponse()
             if response.status >= http.HTTPStatus.MULTIPLE_CHOICES:
                 raise self._error(response)
             yield response
         except TimeoutError:
-            raise UnavailableError(f"The server at {self._server} did not answer in {self.timeout:g} s.") from None
+            raise failure(f"The server at {self._server} did not answer in {self.timeout:g} s.") from None
         except (OSError, http.client.IncompleteRead) as error:
             cause = getattr(error, "strerror", None) or "the connection was closed"
-            raise UnavailableError(
+            raise failure(
                 f"Cannot reach a Rayplex server at {self._server}: {cause}. `rayplex up` starts one, and "
                 "`rayplex env` prints its address."
             ) from error

@@ -30,6 +30,7 @@ from rayplex.core.clusters import (
     check_spec,
 )
 from rayplex.core.errors import ConflictError, NotFoundError
+from rayplex.core.idempotency import digest_of
 from rayplex.core.names import check_label, invalid
 from rayplex.core.policy import check_range
 from rayplex.core.scheduling import workers
@@ -96,14 +97,24 @@ class Clusters:
         self._workspaces.get(workspace).check_quotas(spec, ())
         return spec
 
-    async def create(self, user: User, workspace: str, name: str, spec: ClusterSpec) -> LiveCluster:
+    async def create(
+        self, user: User, workspace: str, name: str, spec: ClusterSpec, key: str | None = None
+    ) -> LiveCluster:
+        """The same `key`, name and spec again return the same cluster."""
         user.require(Role.ADMIN, workspace)
-        new = Cluster(uuid.uuid4().hex, workspace, name, spec, ClusterStatus.CREATING)
+        uid = digest_of(key, user.name, workspace, name, spec) if key else uuid.uuid4().hex
+        new = Cluster(uid, workspace, name, spec, ClusterStatus.CREATING)
         return await self.add(new, user.did("cluster.create", workspace, name, **asdict(spec)))
 
     async def add(self, new: Cluster, entry: Entry | None) -> LiveCluster:
         check_label("cluster name", new.name)
         async with self._workspaces.changing:
+            if made_before := self.with_uid(new.uid):
+                return made_before
+            if await self.has_existed(new.uid):
+                raise ConflictError(
+                    f"The cluster {new.name} was made under that idempotency key, and has been deleted."
+                )
             if self.find(new.workspace, new.name):
                 raise ConflictError(f"The cluster {new.name} already exists in the workspace {new.workspace}.")
             new = replace(

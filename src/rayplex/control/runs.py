@@ -22,6 +22,7 @@ from rayplex.core import runs
 from rayplex.core.access import Role, User
 from rayplex.core.audit_log import Entry
 from rayplex.core.errors import ConflictError, NotFoundError
+from rayplex.core.idempotency import digest_of
 from rayplex.core.jobs import JobStatus
 from rayplex.core.names import PRIMARY
 from rayplex.core.rayjobs import config
@@ -33,6 +34,8 @@ from rayplex.store.logs import CHUNK_BYTES
 
 MAX_UNFINISHED = 100
 """Runs of one task."""
+_KEY_DIGITS = 20
+"""The rest of a uid stays random, since the jobs of a deleted task's runs keep names that are made from it."""
 _ARCHIVE_CHUNK_BYTES = 16 * CHUNK_BYTES
 
 
@@ -61,11 +64,16 @@ class Runs:
     async def close(self) -> None:
         await self._background.close()
 
-    async def start(self, user: User, workspace: str, name: str, number: int | None) -> Run:
-        """`number` is that of a version; the default is the latest."""
+    async def start(self, user: User, workspace: str, name: str, number: int | None, key: str | None = None) -> Run:
+        """`number` is that of a version; the default is the latest. The same `key` again returns the same run."""
         user.require(Role.MEMBER, workspace)
         async with self._tasks.changing:
             task = self._tasks.get(user, workspace, name)
+            mark = digest_of(key, user.name)[:_KEY_DIGITS] if key else ""
+            if mark and (earlier := await self._database.run(tasks.run_by_uid_ending, task, mark)):
+                if number not in (None, earlier.version.number):
+                    raise ConflictError(f"The idempotency key was used for run {earlier.number}, of another version.")
+                return earlier
             version = next((each for each in reversed(task.versions) if number in (None, each.number)), None)
             if version is None:
                 raise NotFoundError(f"The task {name} has no version {number}. The latest {KEPT_VERSIONS} are kept.")
@@ -78,7 +86,8 @@ class Runs:
             )
             if len(self._unfinished(task)) >= MAX_UNFINISHED:
                 raise ConflictError(f"The task {name} has {MAX_UNFINISHED} unfinished runs, which is the limit.")
-            return await self._add(task, version, user.name, user.did("task.run", workspace, name, run=task.runs + 1))
+            entry = user.did("task.run", workspace, name, run=task.runs + 1)
+            return await self._add(task, version, user.name, entry, mark)
 
     async def newest(self, user: User, workspace: str, name: str | None, up_to: int | None, limit: int) -> list[Run]:
         user.require(Role.VIEWER, workspace)
@@ -246,9 +255,9 @@ class Runs:
         in_turn = run.scheduled and schedule is not None and schedule.overlap is not Overlap.ALLOW
         return in_turn and any(each.run.number < run.number for each in self._unfinished(run))
 
-    async def _add(self, task: Task, version: Version, user: str, entry: Entry | None) -> Run:
-        """With no `entry`, it is the schedule's."""
-        run = runs.new_run(uuid.uuid4().hex, task, version, user, entry is None, now_ms())
+    async def _add(self, task: Task, version: Version, user: str, entry: Entry | None, mark: str = "") -> Run:
+        """With no `entry`, it is the schedule's. Its uid ends with `mark`."""
+        run = runs.new_run(uuid.uuid4().hex[: 32 - len(mark)] + mark, task, version, user, entry is None, now_ms())
         await self._save(replace(task, runs=run.number), run, entry)
         self._drive(run)
         return run

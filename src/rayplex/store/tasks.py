@@ -52,6 +52,12 @@ def run_by_uid(connection: Connection, uid: str) -> Run | None:
     return state and _RUN.validate_python(state)
 
 
+def run_by_uid_ending(connection: Connection, of: Task, ending: str) -> Run | None:
+    found = (run.c.workspace == of.workspace, run.c.task == of.name, run.c.uid.endswith(ending))
+    state = connection.scalar(select(run.c.state).where(*found))
+    return state and _RUN.validate_python(state)
+
+
 def runs_by_number(connection: Connection, workspace: str, wanted: Iterable[tuple[str, int]]) -> list[Run]:
     query = select(run.c.state).where(
         run.c.workspace == workspace, run.c.task == bindparam("name"), run.c.number == bindparam("n")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
 from rayplex import __version__
 from rayplex.api.guard import token_in
 from rayplex.api.native.virtual_clusters import EventModel
-from rayplex.api.requests import CLUSTER, WORKSPACE, Body, Caller, MyRights, Plane, TheCluster
+from rayplex.api.requests import CLUSTER, WORKSPACE, Body, Caller, IdempotencyKey, MyRights, Plane, TheCluster
 from rayplex.control.clock import now_ms
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.diagnostics import Diagnostics
@@ -143,9 +143,13 @@ async def list_clusters(
 
 
 @router.post(WORKSPACE + "/clusters", status_code=202)
-async def create_cluster(plane: Plane, caller: Caller, workspace: str, new: NewCluster) -> ClusterModel:
+async def create_cluster(
+    plane: Plane, caller: Caller, workspace: str, new: NewCluster, idempotency_key: IdempotencyKey = None
+) -> ClusterModel:
     """A Standalone one. It is CREATING until its head and its minimum of workers run."""
-    return await _model(plane, await plane.clusters.create(caller, workspace, new.name, new.spec.spec()))
+    return await _model(
+        plane, await plane.clusters.create(caller, workspace, new.name, new.spec.spec(), idempotency_key)
+    )
 
 
 @router.get(CLUSTER)

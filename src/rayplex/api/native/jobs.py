@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Mapping
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, StrictBool, StrictInt
 
 from rayplex.api.native.virtual_clusters import EventModel
-from rayplex.api.requests import CLUSTER, Body, JobSubmission, Limit, MyRights, TheCluster
+from rayplex.api.requests import CLUSTER, Body, IdempotencyKey, JobSubmission, Limit, MyRights, TheCluster
 from rayplex.control.cluster import LiveCluster
 from rayplex.core.audit import Audit
 from rayplex.core.jobs import Job, JobStatus, submission_id_of
@@ -65,12 +65,8 @@ class LeftoverModel(BaseModel):
 
 @router.post(CLUSTER + "/jobs", status_code=201)
 async def submit_job(
-    the: TheCluster,
-    rights: MyRights,
-    submission: JobSubmission,
-    idempotency_key: Annotated[str | None, Header(max_length=256)] = None,
+    the: TheCluster, rights: MyRights, submission: JobSubmission, idempotency_key: IdempotencyKey = None
 ) -> JobModel:
-    """Repeating a request with the same `Idempotency-Key` returns the job that the first one made."""
     return _model(the, await the.jobs.submit(rights, submission.request(), key=idempotency_key))
 
 

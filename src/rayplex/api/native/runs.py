@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, StrictBool, StrictInt
 from rayplex.api.native.clusters import DiagnosticsModel
 from rayplex.api.native.jobs import Offset, Wait, log_response
 from rayplex.api.native.tasks import TASK
-from rayplex.api.requests import WORKSPACE, Body, Caller, Limit, Plane
+from rayplex.api.requests import WORKSPACE, Body, Caller, IdempotencyKey, Limit, Plane
 from rayplex.control.clock import now_ms
 from rayplex.control.plane import ControlPlane
 from rayplex.core.jobs import JobStatus
@@ -72,8 +72,15 @@ async def list_runs(
 
 
 @router.post(TASK + "/runs", status_code=201)
-async def start_run(plane: Plane, caller: Caller, workspace: str, task: str, new: NewRun | None = None) -> RunModel:
-    return _model(plane, await plane.runs.start(caller, workspace, task, new.version if new else None))
+async def start_run(
+    plane: Plane,
+    caller: Caller,
+    workspace: str,
+    task: str,
+    new: NewRun | None = None,
+    idempotency_key: IdempotencyKey = None,
+) -> RunModel:
+    return _model(plane, await plane.runs.start(caller, workspace, task, new.version if new else None, idempotency_key))
 
 
 @router.get(RUN)
