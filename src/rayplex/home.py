@@ -1,8 +1,11 @@
 """Where one installation keeps its state."""
 
 import contextlib
+import json
 import os
 from pathlib import Path
+
+from rayplex.core.errors import ConflictError
 
 
 class Home:
@@ -40,6 +43,16 @@ class Home:
         for file in (self.server_lock, self.server_log):
             file.touch()
             file.chmod(0o600)
+
+    def require_database(self, postgresql: bool) -> None:
+        """With another database than its own, a home would look empty, and its packages would be swept away."""
+        if postgresql and self.database.exists():
+            raise ConflictError(
+                f"The home {self.path} has a SQLite database. To move to PostgreSQL, run `rayplex backup`, and then "
+                "`rayplex restore` with a new RAYPLEX_HOME and the database's URL."
+            )
+        if not postgresql and self.server_info.exists() and json.loads(self.server_info.read_bytes()).get("postgresql"):
+            raise ConflictError(f"The home {self.path} keeps its state in PostgreSQL. Set RAYPLEX_DATABASE_URL.")
 
     def server_is_running(self) -> bool:
         """A server holds the lock for as long as it lives, so this cannot be fooled by a reused pid."""

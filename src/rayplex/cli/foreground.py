@@ -18,6 +18,12 @@ listening_options = stack(
     click.option("--tls-cert", type=FILE, help="A PEM certificate; with --tls-key, it turns on HTTPS."),
     click.option("--tls-key", type=FILE, help="The certificate's private key."),
 )
+database_option = click.option(
+    "--database-url",
+    envvar="RAYPLEX_DATABASE_URL",
+    metavar="URL",
+    help="postgresql://USER:PASSWORD@HOST/NAME. Default: RAYPLEX_DATABASE_URL, or else SQLite in the home.",
+)
 
 
 @click.command(cls=Command)
@@ -30,14 +36,23 @@ listening_options = stack(
     default=".",
     help="Where jobs without a working_dir run. Default: here.",
 )
+@database_option
 def server(
-    host: str, port: int | None, dashboard_port: int | None, tls_cert: Path | None, tls_key: Path | None, work_dir: Path
+    host: str,
+    port: int | None,
+    dashboard_port: int | None,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    work_dir: Path,
+    database_url: str | None,
 ) -> None:
     """Run the server. Clusters and jobs go on running when it ends."""
     from rayplex import daemon, server, tls
 
     daemon.require_server_extra()
-    server.run(Home.current(), host, port, dashboard_port, tls.server_context(tls_cert, tls_key), work_dir)
+    server.run(
+        Home.current(), host, port, dashboard_port, tls.server_context(tls_cert, tls_key), work_dir, database_url
+    )
 
 
 @click.command(cls=Command)

@@ -1,48 +1,75 @@
-"""The connection to the database, and its migrations."""
+"""The server's connection to its database."""
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, Executable, Table, create_engine, event, insert, inspect, text, update
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import Connection, Executable, Table, insert, update
+from sqlalchemy.exc import DBAPIError
 
 from rayplex.core.errors import UnavailableError
+from rayplex.store import formats, sqlite
 
-MIGRATIONS = Path(__file__).parent / "migrations"
+if TYPE_CHECKING:
+    from rayplex.store.lease import Lease
+
+_TRIES = 3
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 
 class Database:
-    def __init__(self, path: Path) -> None:
-        path.touch(mode=0o600)
-        self.engine = _sqlite_engine(path)
-        # SQLite has one writer, and one thread keeps its flushes to disk off the event loop.
+    def __init__(self, place: "Path | Lease") -> None:
+        """Opens and migrates a SQLite file, or the PostgreSQL database whose lease has been taken."""
+        self._lease = None if isinstance(place, Path) else place
+        self.name = str(place if isinstance(place, Path) else place.postgres)
+        # One writer keeps transactions in order, and one thread keeps their flushes to disk off the event loop.
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
         try:
-            self._connection = self.engine.connect()
-            with self._connection.begin():
-                _migrate(self._connection)
-        except DatabaseError as error:
-            raise UnavailableError(f"The database {path} cannot be opened: {error.orig}") from error
+            self._connection = sqlite.connect(place) if isinstance(place, Path) else place.connect()
+            try:
+                self.transact(formats.migrate)
+            except BaseException:
+                self.close()
+                raise
+        except DBAPIError as error:
+            raise UnavailableError(f"The database {self.name} cannot be opened: {error.orig}") from error
 
     async def run(self, work: Callable[Concatenate[Connection, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
-        """Run `work` as one transaction, which is on disk when this returns."""
+        """Run `work` as one transaction, which is on disk when this returns. It may be rolled back and run again."""
+        return await asyncio.get_running_loop().run_in_executor(
+            self._thread, self.transact, lambda connection: work(connection, *args, **kwargs)
+        )
 
-        def transaction() -> _T:
-            with self._connection.begin():
-                return work(self._connection, *args, **kwargs)
-
-        return await asyncio.get_running_loop().run_in_executor(self._thread, transaction)
+    def transact(self, work: Callable[[Connection], _T]) -> _T:
+        """The same, for a caller that has no event loop."""
+        tries_left = _TRIES
+        while True:
+            # SQLAlchemy would connect again by itself, but without the right to write.
+            if self._lease and (self._connection.closed or self._connection.invalidated):
+                self._connection.close()
+                self._connection = self._lease.connect()
+            committing, tries_left = False, tries_left - 1
+            try:
+                with self._connection.begin():
+                    result = work(self._connection)
+                    committing = True
+                return result
+            except DBAPIError as error:
+                if not (self._lease and error.connection_invalidated):
+                    raise
+                if committing:
+                    # Whether it is stored is unknown, so what the server has in memory can no longer be trusted.
+                    self._lease.lose("the connection to the database broke during a commit")
+                if not tries_left:
+                    raise
 
     def close(self) -> None:
         self._thread.shutdown()
         self._connection.close()
-        self.engine.dispose()
 
 
 def execute_many(connection: Connection, statement: Executable, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -55,38 +82,3 @@ def put_row(connection: Connection, table: Table, row: Mapping[str, Any]) -> Non
     """Update the row with that primary key, or insert it."""
     if not connection.execute(update(table).where(*(key == row[key.name] for key in table.primary_key)), row).rowcount:
         connection.execute(insert(table), row)
-
-
-def _sqlite_engine(path: Path) -> Engine:
-    engine = create_engine(URL.create("sqlite", database=str(path)))
-
-    @event.listens_for(engine, "connect")
-    def configure(connection: Any, _: object) -> None:
-        # Left to itself, the driver would run schema changes outside the transaction.
-        connection.isolation_level = None
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "cache_size = -65536"):
-            connection.execute(f"PRAGMA {pragma}")
-
-    @event.listens_for(engine, "begin")
-    def begin(connection: Connection) -> None:
-        connection.exec_driver_sql("BEGIN")
-
-    return engine
-
-
-def _migrate(connection: Connection) -> None:
-    known = sorted(script.name.partition("_")[0] for script in (MIGRATIONS / "versions").glob("[0-9]*.py"))
-    if inspect(connection).has_table("alembic_version"):
-        current = connection.scalar(text("SELECT version_num FROM alembic_version"))
-        if current == known[-1]:
-            return
-        if current not in known:
-            raise UnavailableError(f"The database has format {current}, from a newer Rayplex. Upgrade to open it.")
-
-    # Imported here because most starts need no migration, and it would add a fifth of a second to each.
-    from alembic import command
-    from alembic.config import Config
-
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(config, "head")

@@ -9,16 +9,15 @@ from sqlalchemy import (
     ForeignKey,
     ForeignKeyConstraint,
     Index,
-    Integer,
     LargeBinary,
     MetaData,
-    String,
     Table,
     UniqueConstraint,
     text,
 )
 
 from rayplex.core.metering import Account, Amounts
+from rayplex.store.column_types import Whole, Words
 
 metadata = MetaData(
     naming_convention={
@@ -31,6 +30,12 @@ metadata = MetaData(
 _LIVING = text("deleted_ms IS NULL")
 
 
+def _ended(column: str) -> Index:
+    """For finding what has expired. It leaves out the rows that are still changing."""
+    where = text(f"{column} IS NOT NULL")
+    return Index(None, column, sqlite_where=where, postgresql_where=where)
+
+
 def _names_a_virtual_cluster(column: str) -> ForeignKeyConstraint:
     """Checked at the commit, so that many changes can be written in any order."""
     target = ["virtual_cluster.cluster_uid", "virtual_cluster.id"]
@@ -40,16 +45,18 @@ def _names_a_virtual_cluster(column: str) -> ForeignKeyConstraint:
 server = Table(
     "server",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     # Raised at each start, so that agents can refuse a server that has been replaced.
-    Column("epoch", Integer, nullable=False),
+    Column("epoch", Whole, nullable=False),
+    # For how many days each kind of history is kept. What it does not name is kept for ever.
+    Column("retention", JSON(none_as_null=True)),
 )
 
 # Removed workspaces and users keep their rows, since history names them.
 workspace = Table(
     "workspace",
     metadata,
-    Column("name", String, primary_key=True),
+    Column("name", Words, primary_key=True),
     # Null once it has been removed.
     Column("settings", JSON(none_as_null=True)),
 )
@@ -57,7 +64,7 @@ workspace = Table(
 user = Table(
     "user",
     metadata,
-    Column("name", String, primary_key=True),
+    Column("name", Words, primary_key=True),
     Column("server_admin", Boolean, nullable=False),
     Column("removed", Boolean, nullable=False),
 )
@@ -67,16 +74,16 @@ role = Table(
     metadata,
     Column("user_name", ForeignKey("user.name"), primary_key=True),
     Column("workspace", ForeignKey("workspace.name"), primary_key=True),
-    Column("role", String, nullable=False),
+    Column("role", Words, nullable=False),
 )
 
 token = Table(
     "token",
     metadata,
-    Column("id", String, primary_key=True),
-    Column("sha256", String, nullable=False, unique=True),
+    Column("id", Words, primary_key=True),
+    Column("sha256", Words, nullable=False, unique=True),
     Column("user_name", ForeignKey("user.name"), nullable=False),
-    Column("label", String, nullable=False),
+    Column("label", Words, nullable=False),
     Column("created_ms", BigInteger, nullable=False),
 )
 
@@ -84,7 +91,7 @@ secret = Table(
     "secret",
     metadata,
     Column("workspace", ForeignKey("workspace.name"), primary_key=True),
-    Column("name", String, primary_key=True),
+    Column("name", Words, primary_key=True),
     Column("owner", ForeignKey("user.name"), nullable=False),
     Column("shared", Boolean, nullable=False),
     Column("updated_ms", BigInteger, nullable=False),
@@ -94,12 +101,12 @@ secret = Table(
 audit_log = Table(
     "audit_log",
     metadata,
-    Column("id", Integer, primary_key=True),
-    Column("at_ms", BigInteger, nullable=False),
-    Column("user", String, nullable=False),
-    Column("workspace", String),
-    Column("action", String, nullable=False),
-    Column("target", String, nullable=False),
+    Column("id", Whole, primary_key=True),
+    Column("at_ms", BigInteger, nullable=False, index=True),
+    Column("user", Words, nullable=False),
+    Column("workspace", Words),
+    Column("action", Words, nullable=False),
+    Column("target", Words, nullable=False),
     Column("details", JSON, nullable=False),
     Index(None, "workspace", "id"),
 )
@@ -107,16 +114,16 @@ audit_log = Table(
 cluster = Table(
     "cluster",
     metadata,
-    Column("uid", String, primary_key=True),
+    Column("uid", Words, primary_key=True),
     Column("workspace", ForeignKey("workspace.name"), nullable=False),
-    Column("name", String, nullable=False),
-    Column("phase", String, nullable=False),
+    Column("name", Words, nullable=False),
+    Column("phase", Words, nullable=False),
     # Its spec, but for the worker groups.
     Column("settings", JSON, nullable=False),
     Column("created_ms", BigInteger, nullable=False),
     Column("deleted_ms", BigInteger),
     # No foreign key: a cluster whose run has gone is an orphan.
-    Column("run_uid", String),
+    Column("run_uid", Words),
     # The address, token and certificate of an attached cluster's agent.
     Column("attached", JSON(none_as_null=True)),
     Column("prices", JSON, nullable=False),
@@ -132,9 +139,9 @@ worker_group = Table(
     "worker_group",
     metadata,
     Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
-    Column("name", String, primary_key=True),
-    Column("count", Integer, nullable=False),
-    Column("max_count", Integer),
+    Column("name", Words, primary_key=True),
+    Column("count", Whole, nullable=False),
+    Column("max_count", Whole),
     Column("cpus", Float, nullable=False),
     Column("memory", BigInteger),
     Column("resources", JSON, nullable=False),
@@ -144,11 +151,11 @@ virtual_cluster = Table(
     "virtual_cluster",
     metadata,
     Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
-    Column("id", String, primary_key=True),
-    Column("parent_id", String),
-    Column("kind", String, nullable=False),
+    Column("id", Words, primary_key=True),
+    Column("parent_id", Words),
+    Column("kind", Words, nullable=False),
     Column("divisible", Boolean, nullable=False),
-    Column("tag", Integer, nullable=False),
+    Column("tag", Whole, nullable=False),
     Column("revision", BigInteger, nullable=False),
     # The settings that differ from their defaults.
     Column("policy", JSON, nullable=False),
@@ -162,11 +169,11 @@ virtual_cluster = Table(
 node = Table(
     "node",
     metadata,
-    Column("cluster_uid", String, primary_key=True),
-    Column("id", String, primary_key=True),
-    Column("type", String, nullable=False),
-    Column("hostname", String, nullable=False),
-    Column("holder", String, nullable=False),
+    Column("cluster_uid", Words, primary_key=True),
+    Column("id", Words, primary_key=True),
+    Column("type", Words, nullable=False),
+    Column("hostname", Words, nullable=False),
+    Column("holder", Words, nullable=False),
     Column("alive", Boolean, nullable=False),
     Column("drain", JSON(none_as_null=True)),
     # Every node has exactly one holder, and it exists.
@@ -178,29 +185,30 @@ node = Table(
 holding = Table(
     "holding",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     Column("cluster_uid", ForeignKey("cluster.uid"), nullable=False),
-    Column("node_id", String, nullable=False),
-    Column("node_type", String, nullable=False),
-    Column("holder", String, nullable=False),
-    Column("cause", String, nullable=False),
+    Column("node_id", Words, nullable=False),
+    Column("node_type", Words, nullable=False),
+    Column("holder", Words, nullable=False),
+    Column("cause", Words, nullable=False),
     Column("from_ms", BigInteger, nullable=False),
     Column("until_ms", BigInteger),
     Index(None, "cluster_uid", "node_id", "until_ms"),
+    _ended("until_ms"),
 )
 
 job = Table(
     "job",
     metadata,
-    Column("uid", String, primary_key=True),
+    Column("uid", Words, primary_key=True),
     Column("cluster_uid", ForeignKey("cluster.uid"), nullable=False),
-    Column("submission_id", String, nullable=False),
+    Column("submission_id", Words, nullable=False),
     Column("user_name", ForeignKey("user.name"), nullable=False),
-    Column("submitted_to", String, nullable=False),
+    Column("submitted_to", Words, nullable=False),
     Column("submitted_ns", BigInteger, nullable=False),
     Column("request", JSON, nullable=False),
     Column("packages", JSON, nullable=False),
-    Column("status", String, nullable=False),
+    Column("status", Words, nullable=False),
     # Its terms, progress and latest attempt.
     Column("state", JSON, nullable=False),
     Column("ended_ms", BigInteger),
@@ -208,30 +216,31 @@ job = Table(
     Index(None, "cluster_uid", "submitted_ns"),
     Index(None, "cluster_uid", "submitted_to", "submitted_ns"),
     Index(None, "cluster_uid", "status", "submitted_ns"),
+    _ended("ended_ms"),
 )
 
 attempt = Table(
     "attempt",
     metadata,
     Column("job_uid", ForeignKey("job.uid", ondelete="CASCADE"), primary_key=True),
-    Column("number", Integer, primary_key=True),
+    Column("number", Whole, primary_key=True),
     # Ray refuses an id that it has seen, which is what keeps an attempt from starting twice.
-    Column("ray_submission_id", String, nullable=False, unique=True),
+    Column("ray_submission_id", Words, nullable=False, unique=True),
     Column("started_ms", BigInteger, nullable=False),
-    Column("ray_job_id", String, index=True),
+    Column("ray_job_id", Words, index=True),
 )
 
 # What happened to each virtual cluster and job. A job's events are also its virtual cluster's, and outlive both.
 event = Table(
     "event",
     metadata,
-    Column("id", Integer, primary_key=True),
+    Column("id", Whole, primary_key=True),
     Column("cluster_uid", ForeignKey("cluster.uid"), nullable=False),
-    Column("at_ms", BigInteger, nullable=False),
-    Column("virtual_cluster_id", String, nullable=False),
-    Column("submission_id", String),
-    Column("job_uid", String, index=True),
-    Column("message", String, nullable=False),
+    Column("at_ms", BigInteger, nullable=False, index=True),
+    Column("virtual_cluster_id", Words, nullable=False),
+    Column("submission_id", Words),
+    Column("job_uid", Words, index=True),
+    Column("message", Words, nullable=False),
     Index(None, "cluster_uid", "virtual_cluster_id", "id"),
 )
 
@@ -240,7 +249,7 @@ usage = Table(
     metadata,
     Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
     Column("hour_ms", BigInteger, primary_key=True),
-    *(Column(name, String, primary_key=True) for name in Account._fields),
+    *(Column(name, Words, primary_key=True) for name in Account._fields),
     *(Column(name, Float, nullable=False) for name in Amounts._fields),
 )
 
@@ -257,8 +266,8 @@ package = Table(
     "package",
     metadata,
     Column("workspace", ForeignKey("workspace.name"), primary_key=True),
-    Column("name", String, primary_key=True),
-    Column("sha256", String, nullable=False),
+    Column("name", Words, primary_key=True),
+    Column("sha256", Words, nullable=False),
     Column("used_ms", BigInteger, nullable=False),
 )
 
@@ -267,7 +276,7 @@ idempotency_key = Table(
     metadata,
     Column("cluster_uid", ForeignKey("cluster.uid"), primary_key=True),
     Column("user_name", ForeignKey("user.name"), primary_key=True),
-    Column("key", String, primary_key=True),
+    Column("key", Words, primary_key=True),
     Column("job_uid", ForeignKey("job.uid", ondelete="CASCADE"), nullable=False, index=True),
 )
 
@@ -275,7 +284,7 @@ task = Table(
     "task",
     metadata,
     Column("workspace", ForeignKey("workspace.name"), primary_key=True),
-    Column("name", String, primary_key=True),
+    Column("name", Words, primary_key=True),
     # Its kept versions, and when it runs next.
     Column("state", JSON, nullable=False),
 )
@@ -283,10 +292,10 @@ task = Table(
 run = Table(
     "run",
     metadata,
-    Column("uid", String, primary_key=True),
-    Column("workspace", String, nullable=False),
-    Column("task", String, nullable=False),
-    Column("number", Integer, nullable=False),
+    Column("uid", Words, primary_key=True),
+    Column("workspace", Words, nullable=False),
+    Column("task", Words, nullable=False),
+    Column("number", Whole, nullable=False),
     Column("created_ms", BigInteger, nullable=False),
     # Whether it is unfinished, or has yet to be cleaned up.
     Column("active", Boolean, nullable=False, index=True),

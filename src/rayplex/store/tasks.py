@@ -14,7 +14,9 @@ _TASK, _RUN = TypeAdapter(Task), TypeAdapter(Run)
 
 
 def load_all(connection: Connection) -> list[Task]:
-    return list(map(_TASK.validate_python, connection.scalars(select(task.c.state))))
+    return list(
+        map(_TASK.validate_python, connection.scalars(select(task.c.state).order_by(task.c.workspace, task.c.name)))
+    )
 
 
 def put(connection: Connection, saved: Task) -> None:
@@ -72,7 +74,7 @@ def newest_runs(
     """Of one task, `up_to` a number if that is given; or of all."""
     query = select(run.c.state).where(run.c.workspace == workspace).offset(skip).limit(limit)
     if name is None:
-        query = query.order_by(run.c.created_ms.desc())
+        query = query.order_by(run.c.created_ms.desc(), run.c.task, run.c.number.desc())
     else:
         query = query.where(run.c.task == name, *(() if up_to is None else [run.c.number <= up_to])).order_by(
             run.c.number.desc()

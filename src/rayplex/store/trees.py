@@ -34,7 +34,7 @@ def load(connection: Connection, cluster_uid: str) -> Tree:
         ],
         [
             Node(row.id, row.type, row.hostname, row.holder, row.alive, _drain(row.drain))
-            for row in connection.execute(select(node).where(node.c.cluster_uid == cluster_uid))
+            for row in connection.execute(select(node).where(node.c.cluster_uid == cluster_uid).order_by(node.c.id))
         ],
     )
 

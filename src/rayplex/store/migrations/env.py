@@ -1,4 +1,4 @@
-"""Alembic's entry point. `store.database` hands it an open transaction."""
+"""Alembic's entry point. `store.formats` hands it an open transaction."""
 
 from alembic import context
 

@@ -1,0 +1,43 @@
+"""A loopback TCP relay that can be cut, as a network is: nothing arrives, and nobody is told."""
+
+import contextlib
+import socket
+import threading
+
+
+class Relay:
+    def __init__(self, port):
+        self.passing = threading.Event()
+        self.passing.set()
+        self.hang_up_after = None
+        """Bytes from a client that are the last to be passed on before its connection is closed."""
+        self._target = ("127.0.0.1", port)
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def through(self, url):
+        return url.replace(f":{self._target[1]}/", f":{self.port}/")
+
+    def close(self):
+        self.passing.set()
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with contextlib.suppress(OSError):
+            while True:
+                client, server = self._listener.accept()[0], socket.create_connection(self._target)
+                for ends in ((client, server, True), (server, client, False)):
+                    threading.Thread(target=self._copy, args=ends, daemon=True).start()
+
+    def _copy(self, source, sink, from_client):
+        with contextlib.suppress(OSError), source:
+            while data := source.recv(2**16):
+                self.passing.wait()
+                if from_client and self.hang_up_after and self.hang_up_after in data:
+                    self.hang_up_after = None
+                    source.shutdown(socket.SHUT_RDWR)
+                sink.sendall(data)
+            self.passing.wait()
+            sink.shutdown(socket.SHUT_WR)
