@@ -74,7 +74,14 @@ async def _serve(
 
     front = Front(seat.port, lambda: leadership is None or leadership.reaches_database)
     config = uvicorn.Config(
-        front, interface="asgi3", http=BoundedHead, ws_max_size=MAX_BODY_BYTES, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=1
+        front,
+        interface="asgi3",
+        http=BoundedHead,
+        ws_max_size=MAX_BODY_BYTES,
+        log_config=None,
+        access_log=False,
+        lifespan="off",
+        timeout_graceful_shutdown=1,
     )
     config.load()
     config.ssl = tls
