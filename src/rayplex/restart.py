@@ -12,7 +12,6 @@ import threading
 from typing import NamedTuple, NoReturn
 
 _VARIABLE = "RAYPLEX_HANDED_OVER"
-_FIRST_ENVIRONMENT = dict(os.environ)
 
 
 class Handover(NamedTuple):
@@ -27,7 +26,7 @@ def start_over(handover: Handover) -> NoReturn:
         os.set_inheritable(descriptor, True)
     # A timer outlives `exec`, and its signal's handler does not.
     signal.signal(signal.SIGALRM, signal.SIG_IGN)
-    environment = {**_FIRST_ENVIRONMENT, _VARIABLE: json.dumps([handover.name, descriptors])}
+    environment = {**os.environ, _VARIABLE: json.dumps([handover.name, descriptors])}
     os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
 
 

@@ -46,9 +46,9 @@ def _leadership(seat: Seat, database_url: str) -> "Leadership":
     from rayplex.control.leadership import Leadership
     from rayplex.store.postgres import Postgres
 
-    # Local jobs inherit what stays in the environment.
-    postgres = Postgres(database_url, os.environ.pop("PGPASSWORD", None))
-    return Leadership(postgres, seat.name, seat.step_down)
+    # The local backend goes by this in keeping PGPASSWORD and the like from jobs.
+    os.environ["RAYPLEX_DATABASE_URL"] = database_url
+    return Leadership(Postgres(database_url), seat.name, seat.step_down)
 
 
 async def _serve(

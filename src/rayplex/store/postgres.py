@@ -29,14 +29,13 @@ _DEFAULTS = {
 
 
 class Postgres:
-    def __init__(self, url: str, password: str | None = None) -> None:
-        """`password` is for a URL that has none."""
+    def __init__(self, url: str) -> None:
         given = _parameters(url.strip().lstrip("\ufeff"))
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self._engine = create_engine(
             "postgresql+psycopg://",
-            connect_args={**_DEFAULTS, "password": password, **given, "client_encoding": "utf8"},
+            connect_args={**_DEFAULTS, **given, "client_encoding": "utf8"},
             poolclass=NullPool,
             hide_parameters=True,
             json_serializer=_to_json,
