@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,14 @@ from rayplex.client.text_files import read_bytes
 MAX_KEYS, MAX_CHARACTERS = 200_000, 4 * 2**20
 """With its aliases expanded."""
 MAX_DEPTH = 40
+
+_NO_BREAK_SPACE = "there is a no-break space, as in text from a web page; type a plain space instead"
+_USUAL_CAUSES = {
+    r"^ *\t": "it is indented with a tab, and YAML takes only spaces",
+    r"^\s*\xa0|[:-]\xa0": _NO_BREAK_SPACE,
+    r"^```": "this is a fence from Markdown; remove it",
+    r"^\s*/[/*]": "comments start with #",
+}
 
 _T = TypeVar("_T")
 
@@ -73,22 +82,37 @@ class Entry:
         return found
 
 
+class _JsonLoader(yaml.SafeLoader):
+    """To YAML 1.1, JSON's 1e3 would be text."""
+
+
+_JsonLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"-?[\d.]+[eE][-+]?\d+$"), "-0123456789")  # type: ignore[no-untyped-call, unused-ignore]
+
+
 def read_yaml(path: Path) -> Entry:
     content = read_bytes(path)
     try:
+        text, is_json = content.decode(json.detect_encoding(content)), path.suffix.lower() == ".json"
         # JSON may be indented with tabs, which YAML may not.
-        is_json = path.suffix.lower() == ".json"
-        root = yaml.compose(
-            content.decode(json.detect_encoding(content)).replace("\t", " ") if is_json else content, yaml.SafeLoader
-        )
+        text = text.replace("\t", " ") if is_json else text
+        root = yaml.compose(text, _JsonLoader if is_json else yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InvalidError(f"{path}, line {line}: {', '.join(filter(None, (error.context, error.problem)))}.") from None
+        raise InvalidError(f"{path}, {_explained(error, text)}.") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise InvalidError(f"{path} is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise InvalidError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
     return _Expansion(path).entry("the file", 1, root, 0)
+
+
+def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
+    """The parser often stumbles only on the line after the cause."""
+    number = error.problem_mark.line + 1 if error.problem_mark else 1
+    for before, line in enumerate(reversed(text.splitlines()[max(number - 2, 0) : number])):
+        for sign, cause in _USUAL_CAUSES.items():
+            if re.search(sign, line):
+                return f"line {number - before}: {cause}"
+    return f"line {number}: {', '.join(filter(None, (error.context, error.problem)))}"
 
 
 class _Expansion:
@@ -104,6 +128,8 @@ class _Expansion:
         self._characters += len(key) + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
         if self._characters > MAX_CHARACTERS:
             raise empty.error(f"the file expands past the limit of {MAX_CHARACTERS // 2**20} MiB.")
+        if key.startswith("\xa0") or (isinstance(node, yaml.ScalarNode) and not node.style and ":\xa0" in node.value):
+            raise empty.error(f"{_NO_BREAK_SPACE}.")
         if node is None or node.tag.endswith(":null"):
             return empty
         if isinstance(node, yaml.ScalarNode):
