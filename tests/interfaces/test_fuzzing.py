@@ -1,4 +1,4 @@
-"""Schemathesis on the server's OpenAPI description: no request makes it fail.
+"""Schemathesis on the server's OpenAPI description: no request makes it fail, and it answers as described.
 
 `RAYPLEX_FUZZ_EXAMPLES=300` makes a long run, with a new seed each time.
 """
@@ -13,6 +13,7 @@ import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
+from schemathesis.specs.openapi.checks import response_schema_conformance, status_code_conformance
 
 from rayplex.client import RayplexError
 from tests.support.rayless import Rayless
@@ -63,6 +64,8 @@ def fuzz(site, http, operation):
                 answer = http.request(**{**made_up, **change}, timeout=30)
                 if answer.status_code >= 500 and answer.status_code != 503:
                     failures.append(f"{answer.request.method} {answer.url} {str(answer.request.body)[:500]}")
+                elif "url" in change and answer.headers.get("content-type") == "application/json":
+                    case.validate_response(answer, checks=[status_code_conformance, response_schema_conformance])
 
     send()
     return failures[:3]

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from rayplex import __version__
 from rayplex.api import metrics, native, ray_jobs, ray_serve, ray_vclusters
 from rayplex.api.dashboard_proxy import create_proxy
+from rayplex.api.description import DescribedApp
 from rayplex.api.errors import error_response, invalid_fields
 from rayplex.api.guard import Guard
 from rayplex.api.revocation import Revocation
@@ -39,7 +40,7 @@ def create_app(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
 
 
 def _guarded(plane: ControlPlane, openapi_url: str | None) -> FastAPI:
-    app = FastAPI(title="Rayplex", version=__version__, openapi_url=openapi_url, docs_url=None, redoc_url=None)
+    app = DescribedApp(title="Rayplex", version=__version__, openapi_url=openapi_url, docs_url=None, redoc_url=None)
     app.state.plane = plane
     app.add_middleware(Guard, plane=plane)
     for kind in (RayplexError, RequestValidationError, HTTPException):

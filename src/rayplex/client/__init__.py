@@ -1,5 +1,7 @@
 """The Python client. It needs neither Ray nor the server's libraries."""
 
+from typing import TYPE_CHECKING
+
 from rayplex.client.client import Client
 from rayplex.client.models import (
     Audit,
@@ -16,7 +18,6 @@ from rayplex.client.models import (
     NodeInstance,
     ServerStatus,
     SurveyedNode,
-    UsageRow,
     VirtualCluster,
     Why,
 )
@@ -34,6 +35,19 @@ from rayplex.core.errors import (
     UnauthorizedError,
     UnavailableError,
 )
+
+if TYPE_CHECKING:
+    from rayplex.core.usage_report import UsageRow
+else:
+
+    def __getattr__(name):
+        # Its module would add a twentieth to the time of every command.
+        if name != "UsageRow":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from rayplex.core.usage_report import UsageRow
+
+        return UsageRow
+
 
 __all__ = [
     "Audit",

@@ -4,13 +4,17 @@ import contextlib
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from rayplex.client.address import escape
 from rayplex.client.calls import Calls
-from rayplex.client.models import Cluster, Diagnostics, Impact, Node, ServerStatus, SurveyedNode, UsageRow
+from rayplex.client.models import Cluster, Diagnostics, Impact, Node, ServerStatus, SurveyedNode
+from rayplex.client.records import build
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
 from rayplex.core.errors import NotFoundError
+
+if TYPE_CHECKING:
+    from rayplex.core.usage_report import UsageRow
 
 
 class ClusterCalls(Calls):
@@ -114,12 +118,10 @@ class ClusterCalls(Calls):
         since_ms: int | None = None,
         until_ms: int | None = None,
         all_clusters: bool = False,
-    ) -> list[UsageRow]:
+    ) -> "list[UsageRow]":
         """`all_clusters` adds up the workspace's, also the RayJob-managed and the deleted."""
+        from rayplex.core.usage_report import UsageRow
+
         query = {"by": by, "period": period, "since_ms": since_ms, "until_ms": until_ms}
-        return list(
-            map(
-                UsageRow.parse,
-                self._http.call("GET", f"{self._workspace if all_clusters else self._cluster}/usage", query=query),
-            )
-        )
+        path = f"{self._workspace if all_clusters else self._cluster}/usage"
+        return [build(UsageRow, row) for row in self._http.call("GET", path, query=query)]

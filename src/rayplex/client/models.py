@@ -6,6 +6,8 @@ from typing import Any, Literal
 from rayplex.client.records import Record, build
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
 
+Verdict = Literal["inside", "helper", "outside", "bypassed", "unknown"]
+
 
 def parse_spec(data: Mapping[str, Any]) -> ClusterSpec:
     return build(ClusterSpec, data, worker_groups=[build(WorkerGroup, group) for group in data["worker_groups"]])
@@ -146,7 +148,7 @@ class Leftover(Record):
 class Finding(Record):
     """Work of one kind and name that ran on one node, while `holder` had it."""
 
-    verdict: Literal["inside", "helper", "outside", "bypassed"]
+    verdict: Verdict
     kind: Literal["driver", "task", "actor", "bundle"]
     name: str
     count: int
@@ -157,7 +159,7 @@ class Finding(Record):
 
 class Audit(Record):
     virtual_cluster_id: str | None
-    verdict: Literal["inside", "outside", "bypassed", "unknown"]
+    verdict: Verdict
     findings: list[Finding]
     gaps: list[str]
     """Where Ray's record is cut short. The verdict covers only what it has."""
@@ -221,24 +223,6 @@ class Difference(Record):
     virtual_cluster_id: str
     before: dict[str, Any]
     after: dict[str, Any]
-
-
-class UsageRow(Record):
-    """A field that the report is not by is None."""
-
-    period_start_ms: int | None
-    virtual_cluster_id: str | None
-    user: str | None
-    node_type: str | None
-    node_hours_held: float
-    node_hours_used: float
-    cpu_hours_held: float
-    cpu_hours_used: float
-    gpu_hours_held: float
-    gpu_hours_used: float
-    jobs_started: int
-    mean_wait_s: float | None
-    cost: float | None
 
 
 class Impact(Record):

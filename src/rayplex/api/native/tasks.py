@@ -1,7 +1,7 @@
 """Published tasks."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
@@ -74,7 +74,7 @@ class TaskModel(BaseModel):
     owner: str
     published_by: str
     published_ms: int
-    mode: ClusterType
+    mode: Literal[ClusterType.STANDALONE, ClusterType.MANAGED]
     cluster: str | None
     cluster_uid: str | None
     virtual_cluster_id: str | None
