@@ -64,7 +64,9 @@ def job() -> None:
 @click.option("--max-retries", type=int, help="How often to queue it again if a node or the head dies under it.")
 @click.option("--hold", is_flag=True, help="Keep it in the queue until `rayplex job release`.")
 @click.option("--submission-id", "--job-id", "submission_id", help="Default: a new one.")
-@click.option("--working-dir", help="A folder to upload and run in, or the URI of a zip file.")
+@click.option(
+    "--working-dir", type=click.Path(readable=False), help="A folder to upload and run in, or the URI of a zip file."
+)
 @runtime_env_options
 @secret_option
 @click.option("--metadata-json", "metadata", type=JsonObject('{"owner": "ads"}'), help="Strings to keep with the job.")

@@ -12,6 +12,7 @@ _MODULES = {
     **{name: name for name in ("vcluster", "job", "node", "usage", "cluster", "task", "workspace")},
     **dict.fromkeys(("user", "token", "secret"), "people"),
     "audit": "workspace",
+    "completion": "completion",
     **dict.fromkeys(("server", "agent"), "foreground"),
 }
 
