@@ -46,10 +46,11 @@ def create_proxy(plane: ControlPlane) -> Starlette:
     async def page(request: Request) -> Response:
         path = request.path_params["path"]
         if not path and (ticket := request.query_params.get("ticket")):
+            session = plane.dashboards.session(ticket)
+            # Only the path of the ticket's own cluster, which is a plain name, goes into the headers below.
+            plane.dashboards.token_of(session, request.path_params["workspace"], request.path_params["cluster"])
             signed_in, secure = RedirectResponse(request.url.path, headers=_ALWAYS), request.url.scheme == "https"
-            signed_in.set_cookie(
-                _COOKIE, plane.dashboards.session(ticket), path=request.url.path, httponly=True, secure=secure
-            )
+            signed_in.set_cookie(_COOKIE, session, path=request.url.path, httponly=True, secure=secure)
             return signed_in
         if path in _OWN_ANSWERS and caller(request):
             return JSONResponse(_OWN_ANSWERS[path])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 import click
 
 from rayplex.cli.base import Parsed
+from rayplex.cli.output import printable
 from rayplex.client import Client, Node
 from rayplex.core import quantities, wording
 
@@ -41,6 +42,6 @@ def wait_while(look: Callable[[], Iterable[str]]) -> None:
     while lines := list(look()):
         for line in lines:
             if line not in shown:
-                click.echo(line, err=True)
+                click.echo(printable(line), err=True)
         shown = lines
         time.sleep(min(max((time.monotonic() - began) / 20, 0.05), 2))

@@ -11,7 +11,7 @@ import click
 from rayplex.cli import job_aftermath, job_queue
 from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, JsonObject, Parsed, key_option, stack, with_client
 from rayplex.cli.events import echo_events, event_options
-from rayplex.cli.output import echo_data, format_option, local_time, table
+from rayplex.cli.output import echo_data, format_option, local_time, printable, table
 from rayplex.client import Client, Job
 from rayplex.core import quantities
 
@@ -136,7 +136,8 @@ def status(client: Client, job_id: str, output_format: str) -> None:
     found = client.get_job(job_id)
     if output_format == "default":
         click.echo(f"Status for job '{found.submission_id}': {found.status}")
-        click.echo(f"Virtual cluster: {found.virtual_cluster_id}\nStatus message: {found.message}")
+        message = "\n".join(map(printable, str(found.message).splitlines()))
+        click.echo(f"Virtual cluster: {found.virtual_cluster_id}\nStatus message: {message}")
     else:
         _echo_jobs([found], output_format)
 

@@ -30,8 +30,10 @@ def echo_csv(rows: Sequence[Row], columns: Sequence[str]) -> None:
     import csv
 
     def as_text(value: object) -> object:
-        """A spreadsheet would run it as a formula."""
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        """A spreadsheet would run a formula, and take a bare carriage return for the end of the row."""
+        if not isinstance(value, str):
+            return value
+        return printable(f"'{value}" if value.lstrip().startswith(tuple("=+-@")) else value)
 
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerows([columns, *([as_text(row[name]) for name in columns] for row in rows)])

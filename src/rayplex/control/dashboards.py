@@ -5,7 +5,7 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rayplex.control.clusters import Clusters
 from rayplex.control.people import People
@@ -25,7 +25,7 @@ _READS = re.compile(
 
 @dataclass(frozen=True)
 class _Pass:
-    token: str
+    token: str = field(repr=False)
     """Checked at each request, so that a pass ends with its token."""
     cluster_uid: str
     until: float

@@ -77,7 +77,7 @@ class ClusterSpec:
 @dataclass(frozen=True)
 class AgentAddress:
     url: str
-    token: str
+    token: str = field(repr=False)
     ca_certificate: str | None = None
     """In PEM, for an agent whose certificate the system does not trust."""
 

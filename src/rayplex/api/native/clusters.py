@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt
+from pydantic import BaseModel, Field, HttpUrl, StrictBool, StrictFloat, StrictInt, field_validator
 
 from rayplex import __version__
 from rayplex.api.guard import token_in
@@ -110,6 +110,12 @@ class Attachment(Body):
     agent_token: str = Field(pattern=r"^[!-~]+$")
     ca_certificate: str | None = None
     dry_run: StrictBool = False
+
+    @field_validator("agent_url")
+    @classmethod
+    def _has_a_host_and_port(cls, url: str) -> str:
+        HttpUrl(url)
+        return url
 
 
 class SurveyedNode(BaseModel):
