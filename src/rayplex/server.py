@@ -62,6 +62,7 @@ async def _serve(
     from rayplex.api.front import Front
     from rayplex.api.protocol import BoundedHead
     from rayplex.backends.local.backend import LocalBackend
+    from rayplex.console.mount import with_console
     from rayplex.control.people import People
     from rayplex.control.plane import ControlPlane
     from rayplex.control.secrets import Secrets
@@ -115,7 +116,7 @@ async def _serve(
         stack.push_async_callback(plane.close)
         await plane.open(seat.token())
         dashboard_port = seat.dashboard_port
-        front.app = create_app(plane, dashboard_port)
+        front.app = with_console(create_app(plane, dashboard_port), plane, dashboard_port)
         if leadership:
             seat.announce()
         _tune_interpreter()

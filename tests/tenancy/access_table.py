@@ -35,6 +35,7 @@ ACCESS = {
     "GET /api/v1/status": USER,
     "GET /metrics": USER,
     "GET /api/v1/me": USER,
+    "POST /api/v1/console-tickets": USER,
     "GET /api/v1/users": USER,
     "POST /api/v1/users": (SERVER_ADMIN, {"name": "spare"}),
     "DELETE /api/v1/users/{name}": SERVER_ADMIN,

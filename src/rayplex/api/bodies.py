@@ -16,7 +16,7 @@ MAX_DEPTH = 50
 _UPLOAD = re.compile(r"(/api/v1/workspaces/[^/]+/packages|/w/[^/]+/c/[^/]+(/v/[^/]+)?/api/packages/gcs)/[^/]+")
 # PostgreSQL stores no NUL, and half of a surrogate pair cannot be encoded at all.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-# Each value that `_check` refuses is spelt with one of these, so a usual body is not parsed twice.
+# Each value that `check_value` refuses is spelt with one of these, so a usual body is not parsed twice.
 _WORTH_A_LOOK = re.compile(rb"\\u|[\0\xed]|\d{19}|NaN|Infinity|[eE]\+?\d{3}")
 
 
@@ -29,14 +29,14 @@ def bounded(scope: Scope, headers: Headers, receive: Receive) -> Receive:
     """A `receive` that raises as soon as the body is known to be unfit."""
     is_upload = scope.get("method") == "PUT" and _UPLOAD.fullmatch(scope["path"])
     limit = MAX_PACKAGE_BYTES if is_upload else MAX_BODY_BYTES
-    _check_size(int(headers.get("content-length", 0)), limit)
+    check_size(int(headers.get("content-length", 0)), limit)
     size, chunks = 0, list[bytes]()
 
     async def receive_checked() -> Message:
         nonlocal size
         message = await receive()
         size += len(message.get("body", b""))
-        _check_size(size, limit)
+        check_size(size, limit)
         if message["type"] == "http.request" and not is_upload:
             chunks.append(message["body"])
             if not message["more_body"]:
@@ -46,7 +46,7 @@ def bounded(scope: Scope, headers: Headers, receive: Receive) -> Receive:
     return receive_checked
 
 
-def _check_size(size: int, limit: int) -> None:
+def check_size(size: int, limit: int) -> None:
     if size > limit:
         raise TooLargeError(f"The request's body is larger than the limit of {limit // 2**20} MiB.")
 
@@ -55,20 +55,20 @@ def _check_json(body: bytes) -> None:
     """The route words the error for a body that is not JSON."""
     if body.count(b"{") + body.count(b"[") > MAX_DEPTH or _WORTH_A_LOOK.search(body):
         try:
-            _check(json.loads(body), ())
+            check_value(json.loads(body), ())
         except RecursionError:
             raise invalid(f"the body is nested more than {MAX_DEPTH} deep.") from None
         except ValueError:
             return
 
 
-def _check(value: object, keys: tuple[object, ...]) -> None:
+def check_value(value: object, keys: tuple[object, ...]) -> None:
     if isinstance(value, dict | list):
         if len(keys) >= MAX_DEPTH:
             raise RecursionError
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            _check(key, keys)
-            _check(item, (*keys, key))
+            check_value(key, keys)
+            check_value(item, (*keys, key))
     elif isinstance(value, str) and _NOT_TEXT.search(value):
         raise invalid(f"{_place(keys)} contains a NUL character, or bytes that are not Unicode text.")
     elif isinstance(value, int | float) and not abs(value) < 2**63:

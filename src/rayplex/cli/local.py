@@ -136,6 +136,7 @@ def up(nodes: Nodes | None, node_cpus: int | None, resources: dict[str, Any] | N
     others = (each for each in client.server_status().clusters if each.type == "standalone")
     if stopped := [f"{each.workspace}/{each.name}" for each in others if each.status == "SUSPENDED"]:
         click.echo(f"Still SUSPENDED, until `rayplex cluster start`: {', '.join(stopped)}.", err=True)
+    click.echo("To see it in a browser: rayplex console")
     click.echo('To point `ray` commands at it: eval "$(rayplex env)"')
 
 

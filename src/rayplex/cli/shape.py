@@ -9,8 +9,7 @@ import click
 from rayplex.cli.base import JsonObject, Parsed, stack
 from rayplex.client import ClusterSpec, WorkerGroup
 from rayplex.core import quantities
-
-DEFAULT_GROUP = WorkerGroup("default", count=1, cpus=2)
+from rayplex.core.clusters import DEFAULT_GROUP
 
 _GROUP_KEYS: Mapping[str, Callable[[str], Any]] = {
     "name": str.strip,

@@ -87,12 +87,7 @@ def _target(flags: dict[str, Any], old: Task | None) -> Binding | ClusterSpec | 
 
 
 def _rayjob_config(path: Path) -> dict[str, Any]:
-    """The fields themselves, or a whole RayJob that has them under `spec`."""
     from rayplex.cli.yaml_file import read_yaml
+    from rayplex.yaml_file import rayjob_fields
 
-    root = read_yaml(path)
-    if "spec" in root.entries():
-        root = root.fields(("apiversion", "kind", "metadata", "spec"))["spec"]
-    if root.value is None:
-        raise root.error("there are no fields. For none, write `{}`.")
-    return root.mapping()
+    return rayjob_fields(read_yaml(path))

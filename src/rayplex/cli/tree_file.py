@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from rayplex.cli.settings import SETTINGS, name_of, names
-from rayplex.cli.yaml_file import Entry, read_yaml
+from rayplex.cli.yaml_file import read_yaml
 from rayplex.client import RayplexError
 from rayplex.core import quantities
 from rayplex.core.names import PRIMARY, SEPARATOR
+from rayplex.yaml_file import Entry
 
 _CHILDREN = "virtual_clusters"
 

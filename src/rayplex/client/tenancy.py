@@ -31,6 +31,11 @@ class TenancyCalls(Calls):
     def whoami(self) -> User:
         return User.parse(self._http.call("GET", "/me"))
 
+    def get_console_link(self) -> str:
+        """It signs a browser in to the console: once, and within five minutes."""
+        ticket = self._http.call("POST", "/console-tickets")["ticket"]
+        return f"{self.address.server}/console/sign-in?ticket={ticket}&workspace={self._workspace.rpartition('/')[2]}"
+
     def list_users(self) -> list[User]:
         return list(map(User.parse, self._http.call("GET", "/users")))
 

@@ -196,6 +196,9 @@ class Jobs:
             else:
                 return
 
+    def log_size(self, job: Job) -> int:
+        return self._services.logs.size(job.uid)
+
     def running(self) -> list[Job]:
         return [job for each in self._supervisions.values() if (job := each.job)]
 

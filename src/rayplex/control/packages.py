@@ -38,6 +38,10 @@ class Packages:
     async def scan(self, digest: str) -> Sequence[Scan]:
         return await asyncio.to_thread(self._scan, self._store.path(digest))
 
+    async def only_source(self, digest: str) -> tuple[str, str] | None:
+        """The name and text of a package that is one Python file."""
+        return await asyncio.to_thread(package_contents.only_source, self._store.path(digest))
+
     async def collect(self, retired: Collection[str] = ()) -> None:
         """`retired` has the digests of versions that are no longer kept."""
         await self._store.sweep(

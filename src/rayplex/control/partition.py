@@ -80,7 +80,7 @@ class Partition:
         settings: Settings,
         drain: Draining | None = None,
     ) -> VirtualCluster:
-        self._require_control(rights, parent_id or PRIMARY)
+        self.require_control(rights, parent_id or PRIMARY)
         self._check_people(None, settings)
         entry = rights.did(
             "vcluster.create", plans.logical_id(name, parent_id), replica_sets=wanted, settings=settings or None
@@ -98,7 +98,7 @@ class Partition:
         revision: int | None,
         drain: Draining | None = None,
     ) -> VirtualCluster:
-        self._require_control(rights, self._above(cluster_id))
+        self.require_control(rights, self._above(cluster_id))
         entry = rights.did("vcluster.update", cluster_id, replica_sets=wanted, drain=drain and vars(drain))
         return await self._resize(
             lambda: resizing.update(self._board, cluster_id, divisible, wanted, revision, now_ns()), drain, entry
@@ -108,7 +108,7 @@ class Partition:
         self, rights: Rights, cluster_id: str, node_ids: Sequence[str] | None, drain: Draining | None
     ) -> VirtualCluster:
         """These nodes, or all, go back to the parent, and the minimum shrinks to what is left."""
-        self._require_control(rights, cluster_id)
+        self.require_control(rights, cluster_id)
         entry = rights.did("vcluster.drain", cluster_id, nodes=node_ids, drain=drain and vars(drain))
         return await self._resize(
             lambda: resizing.without_nodes(self._board, cluster_id, node_ids, now_ns()), drain, entry
@@ -118,7 +118,7 @@ class Partition:
         self, rights: Rights, cluster_id: str, settings: Settings, revision: int | None, deadline_s: float | None = None
     ) -> None:
         """A new minimum or maximum is reached as nodes drain."""
-        self._require_control(rights, self._above(cluster_id) if settings.keys() & LEADS_MAY_NOT_SET else cluster_id)
+        self.require_control(rights, self._above(cluster_id) if settings.keys() & LEADS_MAY_NOT_SET else cluster_id)
         self._check_people(cluster_id, settings)
 
         async def declare() -> None:
@@ -130,14 +130,14 @@ class Partition:
         await self.exclusively(declare, rights.did("vcluster.configure", cluster_id, settings=settings))
 
     async def remove(self, rights: Rights, cluster_id: str) -> None:
-        self._require_control(rights, self._above(cluster_id))
+        self.require_control(rights, self._above(cluster_id))
         entry = rights.did("vcluster.remove", cluster_id)
         await self.exclusively(lambda: self._replace([], [plans.logical(self.tree, cluster_id)], None), entry)
 
     async def apply(
         self, rights: Rights, primary: tree_file.Wanted, dry_run: bool, deadline_s: float | None
     ) -> list[tree_file.Difference]:
-        self._require_control(rights, PRIMARY)
+        self.require_control(rights, PRIMARY)
 
         async def compare_and_apply() -> list[tree_file.Difference]:
             target = tree_file.target(self.tree, primary, now_ns())
@@ -158,7 +158,7 @@ class Partition:
         return await self.exclusively(compare_and_apply)
 
     async def cordon(self, rights: Rights, machine: str, deadline_s: float | None) -> None:
-        self._require_control(rights, PRIMARY)
+        self.require_control(rights, PRIMARY)
 
         async def cordon() -> None:
             self._desk.for_request().drains.cordon(machine, deadline_s)
@@ -166,7 +166,7 @@ class Partition:
         await self.exclusively(cordon, rights.did("node.cordon", machine, deadline_s=deadline_s))
 
     async def uncordon(self, rights: Rights, machine: str) -> None:
-        self._require_control(rights, PRIMARY)
+        self.require_control(rights, PRIMARY)
 
         async def uncordon() -> None:
             self._desk.for_request().drains.uncordon(machine)
@@ -243,7 +243,7 @@ class Partition:
     def _above(self, cluster_id: str) -> str:
         return self.tree.clusters[cluster_id].above if cluster_id in self.tree.clusters else PRIMARY
 
-    def _require_control(self, rights: Rights, cluster_id: str) -> None:
+    def require_control(self, rights: Rights, cluster_id: str) -> None:
         rights.require_administers(cluster_id)
         if self._cluster.run_uid:
             raise ConflictError(f"The cluster {self._cluster.name} is RayJob-managed, and is not divided.")

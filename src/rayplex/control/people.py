@@ -121,12 +121,16 @@ class People:
             await self._change(entry, accounts.put_token, accounts.token_hash(value), token)
         return token, value
 
+    def revocable(self, caller: User, token_id: str) -> Token:
+        if (token := next((each for each in self.tokens(caller) if each.id == token_id), None)) is None:
+            raise NotFoundError(f"The token {token_id[:8]} does not exist. `rayplex token list` shows the ids.")
+        if token_id == HOME_TOKEN:
+            raise ConflictError("To replace the home's own token, delete its file and restart the server.")
+        return token
+
     async def revoke(self, caller: User, token_id: str) -> None:
         async with self._changing:
-            if (token := next((each for each in self.tokens(caller) if each.id == token_id), None)) is None:
-                raise NotFoundError(f"The token {token_id[:8]} does not exist. `rayplex token list` shows the ids.")
-            if token_id == HOME_TOKEN:
-                raise ConflictError("To replace the home's own token, delete its file and restart the server.")
+            token = self.revocable(caller, token_id)
             await self._change(
                 caller.did("token.revoke", None, token_id, of=token.user_name), accounts.drop_token, token_id
             )

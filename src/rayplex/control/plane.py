@@ -10,6 +10,7 @@ from rayplex.control.loops import Background
 from rayplex.control.packages import Packages
 from rayplex.control.runs import Runs
 from rayplex.control.services import Services
+from rayplex.control.sign_ins import SignIns
 from rayplex.control.tasks import Tasks
 from rayplex.control.workspaces import Workspaces
 from rayplex.store import accounts
@@ -34,6 +35,7 @@ class ControlPlane:
     async def open(self, home_token: str) -> None:
         """Load the stored state, and adopt the clusters, jobs and runs that are under way."""
         epoch = await self.services.database.run(accounts.begin_epoch, home_token, now_ms())
+        self.sign_ins = SignIns(self.people, home_token)
         for part in (self.people, self.workspaces, self.tasks):
             await part.load()
         await self.clusters.open(epoch)

@@ -2,7 +2,7 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -52,7 +52,7 @@ class Runs:
         self._background = Background()
         clusters.before_deletion.append(self._until_done_with)
         packages.needed_by.append(
-            lambda: (digest for each in self._unfinished() for digest in each.run.version.packages.values())
+            lambda: (digest for each in self.unfinished() for digest in each.run.version.packages.values())
         )
 
     async def open(self) -> None:
@@ -84,23 +84,24 @@ class Runs:
             await self._services.secrets.require(
                 self._services.people.named(version.user), workspace, version.definition.secrets, version.secret_owners
             )
-            if len(self._unfinished(task)) >= MAX_UNFINISHED:
+            if len(self.unfinished(task)) >= MAX_UNFINISHED:
                 raise ConflictError(f"The task {name} has {MAX_UNFINISHED} unfinished runs, which is the limit.")
             entry = user.did("task.run", workspace, name, run=task.runs + 1)
             return await self._add(task, version, user.name, entry, mark)
 
-    async def newest(self, user: User, workspace: str, name: str | None, up_to: int | None, limit: int) -> list[Run]:
+    async def newest(
+        self, user: User, workspace: str, name: str | None, up_to: int | None, limit: int, skip: int = 0
+    ) -> list[Run]:
+        """`skip` also counts runs that the user cannot see."""
         user.require(Role.VIEWER, workspace)
         if name is not None:
             self._tasks.get(user, workspace, name)
-        found, skip = list[Run](), 0
+        found, wanted = list[Run](), limit
         while len(found) < limit and (
-            page := await self._database.run(
-                tasks.newest_runs, workspace, name, up_to, skip, max(limit, 100 * bool(skip))
-            )
+            page := await self._database.run(tasks.newest_runs, workspace, name, up_to, skip, wanted)
         ):
             found += (each for each in page if self._shows(user, each))
-            skip += len(page)
+            skip, wanted = skip + len(page), max(limit, 100)
         return found[:limit]
 
     async def get(self, user: User, workspace: str, name: str, number: int | None) -> Run:
@@ -110,9 +111,12 @@ class Runs:
             raise NotFoundError(f"The task {name} has no run{f' {number}' if number else ''}.")
         return self._drivers[found[0].uid].run if found[0].uid in self._drivers else found[0]
 
-    async def latest_statuses(self, user: User, workspace: str) -> dict[str, JobStatus]:
-        """By task."""
-        latest = [(each.name, each.runs) for each in self._tasks.all.values() if each.workspace == workspace]
+    async def latest_statuses(
+        self, user: User, workspace: str, of: Iterable[Task] | None = None
+    ) -> dict[str, JobStatus]:
+        """By task. The default is all of them."""
+        of = self._tasks.all.values() if of is None else of
+        latest = [(each.name, each.runs) for each in of if each.workspace == workspace]
         return {
             run.task: run.status
             for run in await self._database.run(tasks.runs_by_number, workspace, latest)
@@ -142,13 +146,13 @@ class Runs:
         return driver.waiting_for or (waits.get(run.phase) if run.scheduled or run.suspend else None)
 
     async def stop(self, user: User, run: Run) -> Run:
-        self._require_control(user, run)
+        self.require_control(user, run)
         if driver := self._drivers.get(run.uid):
             await driver.stop(STOPPED, user.did("run.stop", run.workspace, run.task, run=run.number))
         return driver.run if driver else run
 
     async def suspend(self, user: User, run: Run, suspend: bool) -> Run:
-        self._require_control(user, run)
+        self.require_control(user, run)
         if not run.managed:
             raise ConflictError("Only a run on a RayJob-managed cluster can be suspended.")
         if (driver := self._drivers.get(run.uid)) is None or driver.run.finished:
@@ -165,7 +169,7 @@ class Runs:
         if not found.run_uid:
             raise ConflictError(f"The cluster {found.name} is not RayJob-managed; see `rayplex cluster delete`.")
         if run := await self.owner_of(cluster):
-            self._require_control(user, run)
+            self.require_control(user, run)
         else:
             user.require(Role.ADMIN, found.workspace)
         driver = self._drivers.get(found.run_uid)
@@ -180,7 +184,7 @@ class Runs:
         async with self._tasks.changing:
             task = self._tasks.get(user, workspace, name)
             self._tasks.require_control(user, task)
-            if unfinished := self._unfinished(task):
+            if unfinished := self.unfinished(task):
                 raise ConflictError(f"Run {unfinished[0].run.number} of {name} has not finished. Stop it first.")
             for driver in [
                 each for each in self._drivers.values() if (each.run.workspace, each.run.task) == (workspace, name)
@@ -222,6 +226,11 @@ class Runs:
             else:
                 return
 
+    def log_size(self, run: Run) -> int:
+        driver = self._drivers.get(run.uid)
+        run, job = (driver.run, driver.job) if driver else (run, None)
+        return sum(run.log_sizes) + (self._services.logs.size(job.uid) if job else 0)
+
     async def _archived(self, run: Run, offset: int) -> bytes:
         for attempt, size in enumerate(run.log_sizes, 1):
             if offset < size:
@@ -238,11 +247,11 @@ class Runs:
         owners = run.user, run.version.user
         return self._tasks.shows_work_on(user, run.workspace, run.version.definition.binding, owners)
 
-    def _require_control(self, user: User, run: Run) -> None:
+    def require_control(self, user: User, run: Run) -> None:
         if user.name != run.user or not user.has(Role.MEMBER, run.workspace):
             self._tasks.require_control(user, self._tasks.all[run.workspace, run.task])
 
-    def _unfinished(self, task: Task | Run | None = None) -> list[RunDriver]:
+    def unfinished(self, task: Task | Run | None = None) -> list[RunDriver]:
         key = task and (task.workspace, task.name if isinstance(task, Task) else task.task)
         return [
             each
@@ -253,7 +262,7 @@ class Runs:
     def _is_held_up(self, run: Run) -> bool:
         schedule = run.version.definition.schedule
         in_turn = run.scheduled and schedule is not None and schedule.overlap is not Overlap.ALLOW
-        return in_turn and any(each.run.number < run.number for each in self._unfinished(run))
+        return in_turn and any(each.run.number < run.number for each in self.unfinished(run))
 
     async def _add(self, task: Task, version: Version, user: str, entry: Entry | None, mark: str = "") -> Run:
         """With no `entry`, it is the schedule's. Its uid ends with `mark`."""
@@ -277,7 +286,7 @@ class Runs:
 
     async def _until_done_with(self, cluster_uid: str) -> None:
         await self._adopted.wait()
-        for driver in self._unfinished():
+        for driver in self.unfinished():
             await driver.changed.until(partial(_is_done_with, driver, cluster_uid))
 
     async def _keep_schedules(self) -> None:
@@ -292,7 +301,7 @@ class Runs:
             await self._tasks.changed.wait(None if due_ms is None else min(max(due_ms - now_ms(), 0) / 1000, 60))
 
     async def _tick(self, task: Task) -> None:
-        schedule, earlier = task.latest.definition.schedule, self._unfinished(task)
+        schedule, earlier = task.latest.definition.schedule, self.unfinished(task)
         assert schedule is not None
         task = replace(task, next_run_ms=cron.next_after(schedule, now_ms()))
         if not runs.is_due(schedule.overlap, [each.run for each in earlier]) or len(earlier) >= MAX_UNFINISHED:

@@ -105,6 +105,12 @@ class Tasks:
         digest = await self._services.packages.require(workspace, definition.package, now_ms())
         return await self.report(workspace, definition, {definition.package: digest})
 
+    async def check_code_for(self, user: User, task: Task, package: str) -> Report:
+        """Of a package that could take the place of the task's own."""
+        self.require_control(user, task)
+        digest = await self._services.packages.require(task.workspace, package, now_ms())
+        return await self.report(task.workspace, replace(task.latest.definition, package=package), {package: digest})
+
     async def publish(
         self, user: User, workspace: str, name: str, fields: Mapping[str, Any], update: bool
     ) -> tuple[Task, Report]:

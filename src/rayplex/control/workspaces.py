@@ -21,7 +21,7 @@ class Workspaces:
         """Each names some of what a workspace has."""
         self._database = services.database
         self._people = services.people
-        self._backends = backends
+        self.backends = backends
         self._all: dict[str, Workspace] = {}
 
     async def load(self) -> None:
@@ -41,8 +41,8 @@ class Workspaces:
         user.require_server_admin()
         async with self.changing:
             new = Workspace(name).amended(settings)
-            if new.backend not in self._backends:
-                raise invalid(f"the backend must be {' or '.join(self._backends)}, not {new.backend[:100]!r}.")
+            if new.backend not in self.backends:
+                raise invalid(f"the backend must be {' or '.join(self.backends)}, not {new.backend[:100]!r}.")
             if name in self._all:
                 raise ConflictError(f"The workspace {name} already exists.")
             await record(
@@ -67,12 +67,15 @@ class Workspaces:
 
     async def remove(self, user: User, name: str) -> None:
         """Its roles, secrets and packages go with it."""
-        user.require_server_admin()
         async with self.changing:
-            if self.get(name).name == accounts.DEFAULT_WORKSPACE:
-                raise ConflictError("The default workspace cannot be deleted.")
-            if left := [each for named in self.contents for each in named(name)]:
-                raise ConflictError(f"The workspace {name} still has {', '.join(left[:10])}. Delete those first.")
+            self.require_removable(user, name)
             await record(self._database, user.did("workspace.delete", name, name), accounts.drop_workspace, name)
             del self._all[name]
             await self._people.load()
+
+    def require_removable(self, user: User, name: str) -> None:
+        user.require_server_admin()
+        if self.get(name).name == accounts.DEFAULT_WORKSPACE:
+            raise ConflictError("The default workspace cannot be deleted.")
+        if left := [each for named in self.contents for each in named(name)]:
+            raise ConflictError(f"The workspace {name} still has {', '.join(left[:10])}. Delete those first.")

@@ -54,6 +54,9 @@ class WorkerGroup:
         return math.ceil(self.cpus)
 
 
+DEFAULT_GROUP = WorkerGroup("default", count=1, cpus=2)
+
+
 @dataclass(frozen=True)
 class ClusterSpec:
     """Where a field is None, the workspace or the backend chooses."""

@@ -67,6 +67,16 @@ def scan(path: Path) -> list[checks.Scan]:
     return scans
 
 
+def only_source(path: Path) -> tuple[str, str] | None:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            (entry,) = archive.infolist()
+            is_source = entry.filename.endswith(".py") and entry.file_size <= MAX_SOURCE_BYTES
+            return (entry.filename, archive.read(entry).decode("utf-8-sig")) if is_source else None
+    except _DAMAGE:
+        return None
+
+
 def _entries(path: Path, name: str) -> Iterator[tuple[str, int]]:
     """Each path that unpacking would write to or through, with its size."""
     with path.open("rb") as file:

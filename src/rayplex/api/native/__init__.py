@@ -5,6 +5,7 @@ from fastapi import APIRouter
 from rayplex.api.native import (
     accounting,
     clusters,
+    console,
     jobs,
     nodes,
     packages,
@@ -15,7 +16,7 @@ from rayplex.api.native import (
     workspaces,
 )
 
-MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages, tasks, runs, workspaces, people)
+MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages, tasks, runs, workspaces, people, console)
 
 router = APIRouter(prefix="/api/v1")
 for module in MODULES:

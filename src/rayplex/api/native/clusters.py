@@ -11,9 +11,9 @@ from rayplex import __version__
 from rayplex.api.guard import token_in
 from rayplex.api.native.virtual_clusters import EventModel
 from rayplex.api.requests import CLUSTER, WORKSPACE, Body, Caller, IdempotencyKey, MyRights, Plane, TheCluster
-from rayplex.control.clock import now_ms
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.diagnostics import Diagnostics
+from rayplex.control.overviews import Impact, impact, overview
 from rayplex.control.plane import ControlPlane
 from rayplex.core.access import Role
 from rayplex.core.clusters import AgentAddress, ClusterSpec, ClusterStatus, ClusterType, WorkerGroup
@@ -88,12 +88,6 @@ class ServerStatus(BaseModel):
     version: str
     server_pid: int
     clusters: list[ClusterModel]
-
-
-class Impact(BaseModel):
-    running_jobs: list[str]
-    queued_jobs: int
-    bound_tasks: list[str]
 
 
 class DiagnosticsModel(BaseModel):
@@ -173,14 +167,7 @@ async def start_cluster(plane: Plane, caller: Caller, the: TheCluster, shape: Gr
 @router.get(CLUSTER + "/impact")
 async def get_impact(plane: Plane, the: TheCluster, rights: MyRights) -> Impact:
     """What stopping or deleting it would hit."""
-    jobs = [
-        each for each in the.desk.board.jobs.values() if rights.sees(each.user, each.submitted_to, each.submitted_ns)
-    ]
-    return Impact(
-        running_jobs=[each.submission_id for each in jobs if each.running],
-        queued_jobs=sum(each.queued for each in jobs),
-        bound_tasks=[each.name for each in plane.tasks.bound_to(rights.user, the)],
-    )
+    return impact(plane, the, rights)
 
 
 @router.post(CLUSTER + "/stop", status_code=202)
@@ -251,18 +238,4 @@ async def set_prices(plane: Plane, caller: Caller, the: TheCluster, prices: dict
 
 
 async def _model(plane: ControlPlane, cluster: LiveCluster) -> ClusterModel:
-    run, record, connected = await plane.runs.owner_of(cluster), cluster.record, cluster.connection.now
-    return ClusterModel(
-        **{
-            name: getattr(record, name) for name in ("workspace", "name", "uid", "type", "created_ms", "spec", "prices")
-        },
-        **vars(cluster.health()),
-        task_status=run.status.value if run else "Orphaned: its run no longer exists" if record.run_uid else None,
-        task=run.task if run else None,
-        run=run.number if run else None,
-        cleanup_ms=run.next_cleanup_ms(now_ms()) if run else None,
-        ray_version=connected.ray.version if connected else record.spec.ray_version,
-        image=None if record.attached else plane.workspaces.get(record.workspace).image_for(record.spec),
-        notices=[] if record.attached else plane.clusters.notices(record.workspace, record.spec),
-        image_in_use=cluster.backend.runs_images,
-    )
+    return ClusterModel(**vars(await overview(plane, cluster)))

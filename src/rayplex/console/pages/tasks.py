@@ -1,0 +1,66 @@
+"""Published tasks: the list, and one task with its runs."""
+
+from starlette.responses import Response
+
+from rayplex.console.routing import TASK, WORKSPACE, action, page
+from rayplex.console.visit import PAGE_ROWS, Visit
+from rayplex.control.cluster_actions import refusal
+from rayplex.core.access import Role
+from rayplex.core.tasks import Task
+
+
+@page(WORKSPACE + "/tasks")
+async def tasks(visit: Visit) -> Response:
+    plane, wanted = visit.plane, visit.query.get("q", "").strip().lower()
+    rows = visit.rows(each for each in plane.tasks.visible(visit.user, visit.workspace) if wanted in each.name.lower())
+    return visit.render(
+        "tasks/list.html",
+        rows=rows,
+        why={each.name: task_obstacles(visit, each) for each in rows.shown},
+        statuses=await plane.runs.latest_statuses(visit.user, visit.workspace, rows.shown),
+        cannot_publish=refusal(lambda: visit.user.require(Role.MEMBER, visit.workspace)),
+    )
+
+
+@page(TASK)
+async def task(visit: Visit) -> Response:
+    plane, found, before = visit.plane, visit.task, visit.number("before")
+    runs = await plane.runs.newest(visit.user, visit.workspace, found.name, before and before - 1, PAGE_ROWS + 1)
+    why, report = task_obstacles(visit, found), None
+    # The findings stay on the page as they were when it was opened.
+    if not (visit.is_refresh or why["resources"]):
+        report = await plane.tasks.report(visit.workspace, found.latest.definition, found.latest.packages)
+    rows = visit.rows_before(runs, runs[:PAGE_ROWS][-1].number if runs else None)
+    return visit.render("tasks/details.html", task=found, why=why, report=report, rows=rows)
+
+
+@action(TASK + "/run")
+async def start_run(visit: Visit) -> Response:
+    run = await visit.plane.runs.start(visit.user, visit.workspace, visit.task.name, None)
+    return visit.done(visit.url("run", number=run.number))
+
+
+@page(TASK + "/delete")
+async def confirm_delete_task(visit: Visit) -> Response:
+    found = visit.task
+    unfinished = [each.run for each in visit.plane.runs.unfinished(found)]
+    return visit.render("tasks/delete.html", task=found, why=task_obstacles(visit, found), unfinished=unfinished)
+
+
+@action(TASK + "/delete")
+async def delete_task(visit: Visit) -> Response:
+    await visit.plane.runs.delete_task(visit.user, visit.workspace, name := visit.task.name)
+    return visit.done(visit.url("tasks"), f"Deleted {name}.")
+
+
+def task_obstacles(visit: Visit, of: Task) -> dict[str, str | None]:
+    plane, binding, managed = visit.plane, of.latest.definition.binding, of.latest.definition.managed
+    resources = refusal(lambda: managed and plane.clusters.resolved(visit.workspace, managed))
+    return {
+        "stale": plane.tasks.why_stale(binding) if binding else None,
+        "resources": resources,
+        "change": refusal(lambda: plane.tasks.require_control(visit.user, of)),
+        "run": refusal(lambda: visit.user.require(Role.MEMBER, visit.workspace))
+        or refusal(lambda: binding and plane.tasks.ready_target(binding))
+        or resources,
+    }

@@ -1,0 +1,89 @@
+"""Admin: workspaces."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from starlette.responses import Response
+
+from rayplex.console.routing import WORKSPACE, action, page
+from rayplex.console.visit import Visit
+from rayplex.control.cluster_actions import refusal
+from rayplex.core import quantities
+from rayplex.core.access import Role
+from rayplex.core.errors import ConflictError
+from rayplex.core.names import check_label
+from rayplex.core.workspaces import Workspace
+
+_FIELDS: dict[str, Callable[[str], Any]] = {
+    "cpu_image": str,
+    "gpu_image": str,
+    "max_clusters": quantities.whole_number,
+    "max_cpus": quantities.cpus,
+    "max_gpus": quantities.whole_number,
+    "max_memory": quantities.size,
+}
+
+
+@page(WORKSPACE + "/admin/workspaces")
+async def workspaces(visit: Visit) -> Response:
+    rows = visit.rows(visit.plane.workspaces.visible(visit.user))
+    return visit.render(
+        "admin/workspaces.html",
+        rows=rows,
+        cannot_edit={each.name: refusal(partial(visit.user.require, Role.ADMIN, each.name)) for each in rows.shown},
+        why=refusal(visit.user.require_server_admin),
+    )
+
+
+@page(WORKSPACE + "/admin/new-workspace")
+async def new_workspace(visit: Visit) -> Response:
+    why, backends = refusal(visit.user.require_server_admin), list(visit.plane.workspaces.backends)
+    return visit.render("admin/workspace_form.html", subject=Workspace(""), backends=backends, why=why)
+
+
+@action(WORKSPACE + "/admin/new-workspace")
+async def create_workspace(visit: Visit) -> Response:
+    visit.user.require_server_admin()
+    form = visit.form
+    name = form.required("name", str, "", partial(check_label, "name"))
+    settings = {**_read_changes(visit, Workspace("new")), "backend": form.text("backend")}
+    form.finish()
+    with form.blaming("name", ConflictError):
+        await visit.plane.workspaces.create(visit.user, name, settings)
+    form.finish()
+    return visit.done(visit.url("workspaces"), f"Created {name}.")
+
+
+@page(WORKSPACE + "/admin/settings")
+async def edit_workspace(visit: Visit) -> Response:
+    why = refusal(lambda: visit.user.require(Role.ADMIN, visit.workspace))
+    return visit.render("admin/workspace_form.html", subject=visit.plane.workspaces.get(visit.workspace), why=why)
+
+
+@action(WORKSPACE + "/admin/settings")
+async def save_workspace(visit: Visit) -> Response:
+    visit.user.require(Role.ADMIN, visit.workspace)
+    changes = _read_changes(visit, visit.plane.workspaces.get(visit.workspace))
+    visit.form.finish()
+    await visit.plane.workspaces.update(visit.user, visit.workspace, changes)
+    return visit.done(visit.url("workspaces"), f"Saved {visit.workspace}.")
+
+
+@page(WORKSPACE + "/admin/delete")
+async def confirm_delete_workspace(visit: Visit) -> Response:
+    why = refusal(lambda: visit.plane.workspaces.require_removable(visit.user, visit.workspace))
+    return visit.render("admin/delete_workspace.html", why=why)
+
+
+@action(WORKSPACE + "/admin/delete")
+async def delete_workspace(visit: Visit) -> Response:
+    await visit.plane.workspaces.remove(visit.user, visit.workspace)
+    return visit.done(visit.url("workspaces", workspace="default"), f"Deleted {visit.workspace}.")
+
+
+def _read_changes(visit: Visit, old: Workspace) -> dict[str, Any]:
+    def read(name: str) -> Any:
+        return visit.form.optional(name, _FIELDS[name], lambda value: old.amended({name: value}))
+
+    return {name: value for name in _FIELDS if (value := read(name)) != getattr(old, name)}

@@ -1,0 +1,69 @@
+"""The table of the console's URLs. A handler's name is also the name by which pages link to it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from string import Formatter
+from typing import TYPE_CHECKING
+from urllib.parse import quote, urlencode
+
+from starlette.responses import Response
+
+if TYPE_CHECKING:
+    from rayplex.console.visit import Visit
+
+ROOT = "/console"
+WORKSPACE = ROOT + "/w/{workspace}"
+CLUSTER = WORKSPACE + "/clusters/{cluster}"
+TASK = WORKSPACE + "/tasks/{task}"
+
+Handler = Callable[["Visit"], Awaitable[Response]]
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    handle: Handler
+    public: bool = False
+    takes_files: bool = False
+
+
+ENDPOINTS: list[Endpoint] = []
+_PATHS: dict[str, str] = {}
+
+
+def page(path: str, public: bool = False) -> Callable[[Handler], Handler]:
+    return lambda handle: _add(Endpoint("GET", path, handle, public))
+
+
+def action(path: str, public: bool = False, takes_files: bool = False) -> Callable[[Handler], Handler]:
+    return lambda handle: _add(Endpoint("POST", path, handle, public, takes_files))
+
+
+def url(name: str, context: Mapping[str, object], given: Mapping[str, object]) -> str:
+    """`context` fills the parts of the path that are not `given`. What else is given goes into the query."""
+    parts = _parts(name)
+    path = _PATHS[name].format_map({part: _quoted(given[part] if part in given else context[part]) for part in parts})
+    return with_query(path, {key: value for key, value in given.items() if key not in parts})
+
+
+def with_query(path: str, query: Mapping[str, object]) -> str:
+    query = {key: value for key, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(query)}" if query else path
+
+
+def _add(endpoint: Endpoint) -> Handler:
+    ENDPOINTS.append(endpoint)
+    _PATHS[endpoint.handle.__name__] = endpoint.path
+    return endpoint.handle
+
+
+@cache
+def _parts(name: str) -> list[str]:
+    return [part for _, part, _, _ in Formatter().parse(_PATHS[name]) if part]
+
+
+@lru_cache(maxsize=4096)
+def _quoted(part: object) -> str:
+    return quote(str(part), safe="")

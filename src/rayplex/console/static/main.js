@@ -1,0 +1,33 @@
+import "./editor.js";
+import { showRelevantFields } from "./fields.js";
+import { followLog, keepFresh, localiseTimes } from "./live.js";
+import { showLeftNotice } from "./messages.js";
+import "./submit.js";
+
+localiseTimes(document);
+showRelevantFields();
+showLeftNotice();
+followLog();
+keepFresh();
+
+document.addEventListener("change", ({ target }) => {
+  if (!target.matches("select[data-go]")) return;
+  location.assign(target.selectedOptions[0].dataset.href ?? target.dataset.go.replace("%2A", target.value));
+});
+
+document.addEventListener("click", ({ target }) => {
+  if (target.matches("[data-switch-theme]")) {
+    const root = document.documentElement;
+    localStorage.theme = root.dataset.theme = getComputedStyle(root).colorScheme === "dark" ? "light" : "dark";
+  } else if (target.matches("[data-copy]")) {
+    const input = target.previousElementSibling;
+    input.select();
+    // There is a clipboard only on HTTPS and localhost. Elsewhere the text is left selected.
+    navigator.clipboard?.writeText(input.value).then(() => (target.textContent = "Copied"));
+  }
+});
+
+// A page that comes back from the browser's history would still show the choice that left it.
+addEventListener("pageshow", () => {
+  for (const option of document.querySelectorAll("select[data-go] option")) option.selected = option.defaultSelected;
+});

@@ -1,0 +1,71 @@
+// Sends a form without leaving the page, so that whatever goes wrong, the input and the chosen files are still there.
+
+import { SCRIPT_HEADER, refreshNow } from "./live.js";
+import { leaveNotice, paragraph, showNotice, signInLink } from "./messages.js";
+
+const sending = new WeakSet();
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (form.getAttribute("method") !== "post") return;
+  event.preventDefault();
+  if (sending.has(form)) return;
+  sending.add(form);
+  form.ariaBusy = "true";
+  clearErrors(form);
+  try {
+    const request = { method: "POST", body: new FormData(form, event.submitter), headers: { [SCRIPT_HEADER]: "action" } };
+    await takeAnswer(form, await fetch(form.getAttribute("action") ?? location, request));
+  } catch {
+    showErrors(form, { "": "The server did not answer, so this may not have been done. Try again." });
+  } finally {
+    sending.delete(form);
+    form.ariaBusy = null;
+  }
+});
+
+async function takeAnswer(form, response) {
+  if (response.ok && response.headers.get("content-type").startsWith("text/html")) {
+    const place = form.querySelector("#answer");
+    if (place.hasAttribute("data-resets")) form.reset();
+    place.innerHTML = await response.text();
+    place.focus();
+    return refreshNow();
+  }
+  const answer = await response.json();
+  if (answer.location) {
+    leaveNotice(answer.notice);
+    return location.assign(answer.location);
+  }
+  if (answer.errors) showErrors(form, answer.errors, ...(response.status === 401 ? [signInLink()] : []));
+  else showNotice(answer.notice);
+  refreshNow();
+}
+
+function clearErrors(form) {
+  for (const error of form.querySelectorAll(".error")) error.remove();
+  for (const field of form.querySelectorAll("[aria-invalid]")) {
+    field.ariaInvalid = null;
+    field.setAttribute("aria-describedby", field.dataset.describedBy);
+  }
+}
+
+function showErrors(form, errors, ...more) {
+  for (const [name, message] of Object.entries(errors)) {
+    const field = form.querySelector(`.field [name="${CSS.escape(name)}"]:enabled`);
+    if (field) {
+      const error = Object.assign(paragraph("error", message), { id: `error-${field.id || form.id}` });
+      field.dataset.describedBy = field.getAttribute("aria-describedby") ?? "";
+      field.setAttribute("aria-describedby", `${error.id} ${field.dataset.describedBy}`);
+      field.ariaInvalid = "true";
+      field.closest(".field").insertBefore(error, field.closest(".field").querySelector(".hint"));
+    } else if (form.querySelector("[data-errors]")) {
+      form.querySelector("[data-errors]").append(paragraph("error note bad", message, ...more));
+    } else {
+      showNotice(message, "bad");
+    }
+  }
+  const first = form.querySelector("[aria-invalid]");
+  first?.focus();
+  (first ?? form.querySelector(".error"))?.scrollIntoView({ block: "center" });
+}
