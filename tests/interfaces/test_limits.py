@@ -72,7 +72,7 @@ def test_an_endless_line_or_header_is_refused(rayless, start):
         (r'"a\u0000"', "runtime_env.x contains a NUL"),
         (r'{"\ud800": 1}', "not Unicode"),
         (str(2**63), "runtime_env.x is not a number between"),
-        ("1e999", "not a number"),
+        ("1e30", "not a number"),
         ("NaN", "not a number"),
     ],
     ids=lambda value: value[:12],

@@ -17,7 +17,8 @@ _UPLOAD = re.compile(r"(/api/v1/workspaces/[^/]+/packages|/w/[^/]+/c/[^/]+(/v/[^
 # PostgreSQL stores no NUL, and half of a surrogate pair cannot be encoded at all.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 # Each value that `check_value` refuses is spelt with one of these, so a usual body is not parsed twice.
-_WORTH_A_LOOK = re.compile(rb"\\u|[\0\xed]|\d{19}|NaN|Infinity|[eE]\+?\d{3}")
+_WORTH_A_LOOK = (b"\\u", b"\0", b"\xed", b"0" * 19, b"0e", b"0E", b"NaN", b"Infinity")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def check_target(scope: Scope) -> None:
@@ -53,7 +54,8 @@ def check_size(size: int, limit: int) -> None:
 
 def _check_json(body: bytes) -> None:
     """The route words the error for a body that is not JSON."""
-    if body.count(b"{") + body.count(b"[") > MAX_DEPTH or _WORTH_A_LOOK.search(body):
+    outline = body.translate(_DIGITS_AS_ZEROS)
+    if body.count(b"{") + body.count(b"[") > MAX_DEPTH or any(each in outline for each in _WORTH_A_LOOK):
         try:
             check_value(json.loads(body), ())
         except RecursionError:
