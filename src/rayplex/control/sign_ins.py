@@ -44,13 +44,13 @@ class SignIns:
 
     def session(self, token: str) -> str:
         self._people.authenticate(token)
-        return self._cipher.encrypt(token.encode()).decode().rstrip("=")
+        return self._cipher.encrypt(token.encode()).decode()
 
     def token_in(self, session: str) -> str:
         from cryptography.fernet import InvalidToken
 
         try:
-            return self._cipher.decrypt(session + "==", SESSION_S).decode()
+            return self._cipher.decrypt(session, SESSION_S).decode()
         except (InvalidToken, ValueError):
             raise UnauthorizedError("You are not signed in.") from None
 
