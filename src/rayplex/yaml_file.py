@@ -81,27 +81,43 @@ class Entry:
         return found
 
 
-class _JsonLoader(yaml.SafeLoader):
+class _Loader(yaml.SafeLoader):
+    """Parsing is slow, so it stops at the limit, before any alias is expanded."""
+
+    def __init__(self, text: str, most_keys: int) -> None:
+        super().__init__(text)
+        self._most_keys = most_keys
+        self._count = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
+        # A key itself has no index.
+        self._count += index is not None
+        if self._count > self._most_keys:
+            raise yaml.MarkedYAMLError(None, None, f"there are more than {self._most_keys} keys", self.get_mark())  # type: ignore[no-untyped-call, unused-ignore]
+        return super().compose_node(parent, index)
+
+
+class _JsonLoader(_Loader):
     """To YAML 1.1, JSON's 1e3 would be text."""
 
 
 _JsonLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"-?[\d.]+[eE][-+]?\d+$"), "-0123456789")  # type: ignore[no-untyped-call, unused-ignore]
 
 
-def parse_yaml(content: bytes, path: Path | str, is_json: bool) -> Entry:
+def parse_yaml(content: bytes, path: Path | str, is_json: bool, most_keys: int = MAX_KEYS) -> Entry:
     """`path` is what errors call the text."""
     try:
         text = content.decode(json.detect_encoding(content))
         # JSON may be indented with tabs, which YAML may not.
         text = text.replace("\t", " ") if is_json else text
-        root = yaml.compose(text, _JsonLoader if is_json else yaml.SafeLoader)
+        root = (_JsonLoader if is_json else _Loader)(text, most_keys).get_single_node()
     except yaml.MarkedYAMLError as error:
         raise InvalidError(f"{path}, {_explained(error, text)}.") from None
     except (yaml.YAMLError, UnicodeError) as error:
         raise InvalidError(f"{path} is not text in UTF-8 or UTF-16: {str(error).splitlines()[0]}.") from None
     except RecursionError:
         raise InvalidError(f"{path} is nested more than {MAX_DEPTH} deep.") from None
-    return _Expansion(path).entry("the file", 1, root, 0)
+    return _Expansion(path, most_keys).entry("the file", 1, root, 0)
 
 
 def rayjob_fields(root: Entry) -> dict[str, Any]:
@@ -124,15 +140,16 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> str:
 
 
 class _Expansion:
-    def __init__(self, path: Path | str) -> None:
+    def __init__(self, path: Path | str, most_keys: int) -> None:
         self._path = path
+        self._most_keys = most_keys
         self._count = self._characters = 0
 
     def entry(self, key: str, line: int, node: yaml.Node | None, depth: int) -> Entry:
         self._count += 1
         empty = Entry(self._path, line, key, None)
-        if depth > MAX_DEPTH or self._count > MAX_KEYS:
-            raise empty.error(f"the file expands past the limits of {MAX_DEPTH} levels and {MAX_KEYS} keys.")
+        if depth > MAX_DEPTH or self._count > self._most_keys:
+            raise empty.error(f"the file expands past the limits of {MAX_DEPTH} levels and {self._most_keys} keys.")
         self._characters += len(key) + (len(node.value) if isinstance(node, yaml.ScalarNode) else 0)
         if self._characters > MAX_CHARACTERS:
             raise empty.error(f"the file expands past the limit of {MAX_CHARACTERS // 2**20} MiB.")

@@ -80,3 +80,11 @@ def test_no_value_makes_the_server_fail(site, route):
 def test_an_address_that_cannot_be_dialled_is_refused(site, url):
     with pytest.raises(InvalidError, match="agent_url"):
         site.server.client.attach_cluster(url, "token")
+
+
+@pytest.mark.parametrize("value", ["0", "-1", "9" * 30, "1000000", "²", "##", "'\"<"])
+def test_no_query_makes_a_page_of_the_console_fail(site, value):
+    queries = [dict.fromkeys(names, value) for names in (["page", "q", "user", "cluster"], ["before", "within", "at"])]
+    pages = [site.filled(site.routes[route][0][1]) for route in table.ACCESS if route.startswith("GET /console")]
+    answers = [site.browsers["server admin"].get(page, params=query) for page in pages for query in queries]
+    assert [str(each.url) for each in answers if each.is_server_error] == []

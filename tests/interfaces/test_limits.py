@@ -13,6 +13,7 @@ import pytest
 
 from rayplex.client import Client, TooManyRequestsError
 from tests.support.rayless import Rayless
+from tests.tenancy.site import FROM_THE_PAGE, signed_in
 
 WORKSPACE = "/api/v1/workspaces/default"
 JOBS = f"{WORKSPACE}/clusters/default/jobs"
@@ -91,6 +92,21 @@ def test_values_just_within_the_limits_are_kept_whole(rayless, http):
     stored = http.get(f"{SUBMISSIONS[1]}{job}").json()
     rayless.client.delete_job(job)
     assert (stored["entrypoint"], stored["runtime_env"]) == (text, environment)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (f"a: [{'1,' * 60_000}]", "more than 2000 keys"),
+        (f"a: &a [{'1,' * 100}]\nb: [{'*a,' * 100}]", "expands past"),
+        ("a: " + "b" * 200_000, "128 KiB"),
+    ],
+    ids=["keys", "aliases", "size"],
+)
+def test_the_console_parses_only_a_little_yaml(rayless, text, cause):
+    form, url = {"entrypoint": "true", "runtime_env": text}, "/console/w/default/clusters/default/new-job"
+    refused = signed_in(rayless, rayless.token).post(url, data=form, headers=FROM_THE_PAGE)
+    assert cause in refused.json()["errors"]["runtime_env"]
 
 
 def test_a_nul_in_the_url_is_refused(http):

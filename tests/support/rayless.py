@@ -25,6 +25,7 @@ class Rayless(Deployment):
         self.agent = f"http://127.0.0.1:{int(agent.stdout.readline())}"
         self.agent_token = "the-agents-own-token"
         self.client.attach_cluster(self.agent, self.agent_token)
+        self.uid = self.client.get_cluster().uid
         return self
 
     def __exit__(self, *_):

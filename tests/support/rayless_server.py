@@ -1,13 +1,12 @@
 """`python -m tests.support.rayless_server` is `rayplex server` under a memory cap, and unable to start a Ray node.
 
-It writes the routes of every web application that it has made to `routes.json`, beside its home.
+Whenever a web application gets its first request, the routes of all are written to `routes.json`, beside the home.
 """
 
 import json
 import resource
 from pathlib import Path
 
-import uvicorn
 from fastapi.routing import iter_route_contexts
 from starlette.applications import Starlette
 
@@ -20,7 +19,7 @@ from rayplex.home import Home
 MEMORY_CAP = 600 * 2**20
 
 applications = []
-serve = uvicorn.Server.serve
+call = Starlette.__call__
 
 
 def remember(cls, *_, **__):
@@ -35,9 +34,10 @@ def routes():
             yield method, route.path, getattr(route.endpoint, "__module__", "")
 
 
-def list_routes_and_serve(self, *arguments):
-    Path(Home.current().path.parent, "routes.json").write_text(json.dumps(sorted(set(routes()))))
-    return serve(self, *arguments)
+async def list_routes_and_call(self, scope, receive, send):
+    if self.middleware_stack is None:
+        Path(Home.current().path.parent, "routes.json").write_text(json.dumps(sorted(set(routes()))))
+    await call(self, scope, receive, send)
 
 
 def refuse(*_):
@@ -46,6 +46,6 @@ def refuse(*_):
 
 if __name__ == "__main__":
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    Starlette.__new__, uvicorn.Server.serve = staticmethod(remember), list_routes_and_serve
+    Starlette.__new__, Starlette.__call__ = staticmethod(remember), list_routes_and_call
     LocalBackend.start = Process.start = refuse
     main()

@@ -14,6 +14,7 @@ from tests.support.deployment import eventually
 from tests.tenancy import access_table as table
 
 SECRET = "the-secrets-value"
+FROM_THE_PAGE = {"x-rayplex-console": "action"}
 PEOPLE = {
     "outsider": (table.USER, {"elsewhere": "admin"}),
     "viewer": (table.VIEWER, {"default": "viewer", "elsewhere": "admin"}),
@@ -25,6 +26,9 @@ LETTERS = {
     "C": r"/api/v1/workspaces/{workspace}/clusters/{cluster}",
     "T": r"/api/v1/workspaces/{workspace}/tasks/{task}",
     "W": r"/api/v1/workspaces/{workspace}",
+    "/console/C": r"/console/w/{workspace}/clusters/{cluster}",
+    "/console/T": r"/console/w/{workspace}/tasks/{task}",
+    "/console/W": r"/console/w/{workspace}",
     "E": r"/w/{workspace}/c/{cluster}(/v/{scope})?",
 }
 
@@ -37,8 +41,6 @@ class Site:
             admin.create_user(name, roles)
         admin.create_user("removed", {}, server_admin=True)
         revoked, removed = admin.create_token(), admin.create_token("removed")
-        admin.revoke_token(revoked.id)
-        admin.delete_user("removed")
         tokens = {name: (level, admin.create_token(name).token) for name, (level, _) in PEOPLE.items()}
         strangers = {"no token": None, "wrong": "wrong-token", "revoked": revoked.token, "removed": removed.token}
         self.callers = {
@@ -48,6 +50,9 @@ class Site:
         }
         self.secrets = [SECRET, server.agent_token, *(token for _, token in self.callers.values() if token)]
         self.sessions = {name: server.session(token) for name, (_, token) in self.callers.items()}
+        self.browsers = {name: signed_in(server, token) for name, (_, token) in self.callers.items()}
+        admin.revoke_token(revoked.id)
+        admin.delete_user("removed")
         self.owner = Client(server.endpoint, tokens["private-owner"][1])
         self.routes = {}
         for method, path, module in json.loads((server.folder / "routes.json").read_text()):
@@ -86,19 +91,23 @@ class Site:
 
     def filled(self, url):
         """With the name of something that exists for each parameter."""
-        for name, value in {**table.NAMES, "token_id": self.spare.id}.items():
+        for name, value in {**table.NAMES, "token_id": self.spare.id, "token": self.spare.id}.items():
             url = url.replace(name if "{" in name else f"{{{name}}}", value)
         assert "{" not in url, f"Add the parameter of {url} to NAMES in access_table.py."
         return url
 
     def body_of(self, route):
-        return json.loads(json.dumps(table.declared(route)[1]).replace("{agent}", self.server.agent))
+        body = json.dumps(table.declared(route)[1]).replace("{agent}", self.server.agent)
+        return json.loads(body.replace("{cluster_uid}", self.server.uid))
 
     def ask(self, caller, method, url, body):
         """The status, and all the text of the answer."""
         session, url = self.sessions[caller], self.filled(url)
         if method != "SOCKET":
-            answer = session.request("GET" if method == "MOUNT" else method, url, json=body)
+            method, sent = "GET" if method == "MOUNT" else method, {"json": body}
+            if url.startswith(f"{self.server.server}/console"):
+                session, sent = self.browsers[caller], {"data": body, "headers": FROM_THE_PAGE}
+            answer = session.request(method, url, **sent)
             return answer.status_code, f"{answer.headers.raw} {answer.text}"
         token = {name: value for name, value in session.headers.items() if name == "authorization"}
         try:
@@ -106,6 +115,19 @@ class Site:
                 return 101, ""
         except InvalidStatus as refusal:
             return refusal.response.status_code, refusal.response.body.decode()
+
+
+def signed_in(server, token):
+    """A browser's session. One whose token is refused has a made-up cookie."""
+    browser = server.session(None)
+    browser.post("/console/sign-in", data={"token": server.token}, headers=FROM_THE_PAGE).raise_for_status()
+    (name,) = browser.cookies
+    browser.cookies.clear()
+    if token:
+        browser.post("/console/sign-in", data={"token": token}, headers=FROM_THE_PAGE)
+        # As a fixed header, it also outlasts the test of signing out.
+        browser.headers["cookie"] = f"{name}={browser.cookies.get(name, token)}"
+    return browser
 
 
 def shortened(path, proxied):

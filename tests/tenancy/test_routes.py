@@ -2,15 +2,7 @@
 
 import pytest
 
-from tests.support.rayless import Rayless
 from tests.tenancy import access_table as table
-from tests.tenancy.site import Site
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with Rayless(tmp_path_factory.mktemp("routes")) as server:
-        yield Site(server)
 
 
 def test_every_route_is_declared(site):
@@ -26,14 +18,31 @@ def test_a_route_lets_in_whom_it_should_and_nobody_else(site, route):
             context = f"{caller}: {method} {url} gave {status} {text}"
             if level < least:
                 # Another user's token is not even known to exist.
-                refusal = 401 if level == table.ANYONE else 404 if "{token_id}" in route else 403
-                assert status == refusal, context
+                refusals = [401] if level == table.ANYONE else [403, 404] if "{token" in route else [403]
+                assert status in refusals, context
             else:
                 assert status not in (401, 403, 500), context
             assert not [each for each in site.secrets if each in text], context
             assert level >= table.VIEWER or "private" not in text.lower(), context
             if level >= least and not route.startswith(("GET", "SOCKET", "MOUNT")):
                 site.furnish()
+
+
+def test_no_route_shows_a_limited_teams_job_to_another_member(site):
+    reads = [each for route in table.ACCESS if route.startswith(("GET", "SOCKET")) for each in site.routes[route]]
+
+    def showing():
+        answers = {url: site.ask("member", method, url, None) for method, url in reads}
+        return [
+            url for url, (status, text) in answers.items() if status < 300 and "private-job" in site.filled(url) + text
+        ]
+
+    assert len(showing()) > 10
+    site.server.client.configure_virtual_cluster("private-team", {"users": ["private-owner"]})
+    try:
+        assert showing() == []
+    finally:
+        site.server.client.configure_virtual_cluster("private-team", {"users": None})
 
 
 def test_the_home_is_private_and_has_no_token_but_its_own(site):

@@ -15,6 +15,9 @@ from rayplex.core.errors import InvalidError, RayplexError, TooLargeError
 from rayplex.core.runtime_envs import MAX_PACKAGE_BYTES
 from rayplex.yaml_file import Entry, parse_yaml
 
+_MOST_YAML_BYTES, _MOST_YAML_KEYS = 128 * 2**10, 2000
+"""Less than a file may have, since the server does nothing else while it parses."""
+
 _T = TypeVar("_T")
 
 
@@ -93,7 +96,9 @@ class Form:
         """Written in YAML or JSON."""
 
         def parse(text: str) -> dict[str, Any]:
-            return read(parse_yaml(self.verbatim(name).encode(), "This text", is_json=text.startswith("{")))
+            if len(content := self.verbatim(name).encode()) > _MOST_YAML_BYTES:
+                raise TooLargeError(f"This text is larger than the limit of {_MOST_YAML_BYTES // 2**10} KiB.")
+            return read(parse_yaml(content, "This text", text.startswith("{"), _MOST_YAML_KEYS))
 
         return self.optional(name, parse, check) or {}
 
