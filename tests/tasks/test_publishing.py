@@ -82,7 +82,9 @@ def test_rebinding_moves_no_running_job_and_a_run_outlives_the_server(plex, tmp_
     plex.kill(plex.process("server"))
     plex.up()
     (tmp_path / "go").touch()
-    assert (log + "".join(followed)).endswith("in old\nend\n")
+    # Ray's own first line can come after the entrypoint's.
+    lines = [each for each in (log + "".join(followed)).splitlines() if not each.startswith("Running entrypoint")]
+    assert lines[-2:] == ["in old", "end"]
     assert (plex.client.get_run("t").status, len(plex.client.list_jobs())) == ("SUCCEEDED", 1)
     plex.rayplex("task", "update", "t", "--cluster=default")
     assert "in new" in plex.rayplex("task", "run", "t", "--wait").stdout
