@@ -102,8 +102,8 @@ FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 key_option = click.option("--idempotency-key", help="Repeating the command with the same key makes nothing new.")
-_workspace_option = click.option("--workspace", help="Default: default.")
-_cluster_option = click.option("--cluster", help="Default: default.")
+_workspace_option = click.option("--workspace", help="The workspace. Default: default.")
+_cluster_option = click.option("--cluster", help="The cluster. Default: default.")
 cluster_options = stack(_workspace_option, _cluster_option)
 
 
@@ -127,7 +127,7 @@ def with_workspace(command: Callable[..., Any], *more: Decorator) -> Callable[..
             "--timeout",
             type=click.FloatRange(0, 86400, min_open=True),
             default=30,
-            help="Seconds to wait for the server.",
+            help="Seconds to wait for the server. Default: 30.",
         ),
         click.option("--headers", type=JsonObject('{"Name": "value"}'), help="More HTTP headers, as JSON."),
         click.option("--verify", default="true", help="Check the TLS certificate: true, false or a CA file."),

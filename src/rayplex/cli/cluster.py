@@ -51,7 +51,12 @@ def create(client: Client, idle_suspend: float | None, wait: bool, idempotency_k
 
 
 @cluster.command("list")
-@click.option("--type", "kind", type=click.Choice(["standalone", "rayjob-managed", "attached"], case_sensitive=False))
+@click.option(
+    "--type",
+    "kind",
+    type=click.Choice(["standalone", "rayjob-managed", "attached"], case_sensitive=False),
+    help="Default: all.",
+)
 @format_option
 @with_workspace
 def list_(client: Client, kind: str | None, output_format: str) -> None:

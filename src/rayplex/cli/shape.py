@@ -55,7 +55,7 @@ options = stack(
     ),
     click.option("--remove-group", "removed_groups", multiple=True, help="A worker group to drop."),
     click.option("--head-cpus", type=Parsed(quantities.cpus), help="For Ray's own processes; jobs get none."),
-    click.option("--head-memory", type=Parsed(quantities.size)),
+    click.option("--head-memory", type=Parsed(quantities.size), help="Like --head-cpus, such as 4Gi."),
     click.option("--ray-version", help="Default: the server's."),
     click.option("--image", help="Default: the workspace's GPU image if a worker has GPUs, or else its CPU image."),
 )
