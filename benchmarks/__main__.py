@@ -8,7 +8,19 @@ from importlib import import_module
 from benchmarks import environments
 from benchmarks.measuring import HEADING
 
-SUITES = ("starting", "preloading", "control", "fence", "libraries", "neighbour", "moving", "sharing", "scale", "tasks")
+SUITES = (
+    "starting",
+    "preloading",
+    "control",
+    "fence",
+    "libraries",
+    "neighbour",
+    "moving",
+    "sharing",
+    "scale",
+    "tasks",
+    "failover",
+)
 _ISOLATED = "BENCHMARKS_ARE_ISOLATED"
 
 

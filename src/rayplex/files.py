@@ -1,5 +1,6 @@
 """Small state files that other processes read: private to their owner, and never seen half-written."""
 
+import contextlib
 import json
 import os
 import resource
@@ -15,6 +16,17 @@ def write_text(path: Path, text: str) -> None:
         file.flush()
         os.fsync(file.fileno())
     Path(file.name).replace(path)
+
+
+def flush_folder(folder: Path) -> None:
+    """A new name outlasts a loss of power only after this."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        # Some network file systems cannot, and have no need to.
+        with contextlib.suppress(OSError):
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def write_json(path: Path, value: object) -> None:
@@ -33,6 +45,7 @@ def secret(path: Path) -> str:
     """The random secret kept at `path`, which is made on first use."""
     if not path.exists():
         write_text(path, secrets.token_hex(32))
+        flush_folder(path.parent)
     return path.read_text().strip()
 
 

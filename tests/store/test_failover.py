@@ -1,11 +1,12 @@
 """Whole servers on one PostgreSQL database."""
 
+import json
 import signal
 
 import pytest
 
 from rayplex.client import ClusterSpec, UnavailableError, WorkerGroup
-from tests.support.deployment import eventually
+from tests.support.deployment import eventually, is_alive
 from tests.support.postgres import PASSWORD
 from tests.support.replica import TOKEN
 
@@ -36,7 +37,9 @@ def test_the_standby_takes_over_from_one_that_is_cut_off_and_hands_back_when_sto
     assert "keeps its state in PostgreSQL. Set RAYPLEX_DATABASE_URL" in refused.stderr
 
 
-def test_a_job_on_real_ray_outlives_a_frozen_server_and_a_crash_of_the_database(replicas, postgres, url, tmp_path):
+def test_a_job_on_real_ray_outlives_a_frozen_server_an_upgrade_and_a_crash_of_the_database(
+    replicas, postgres, url, tmp_path
+):
     first = replicas(url, PGPASSWORD=PASSWORD).active()
     second = replicas(url).standing_by()
     first.client.create_cluster(ClusterSpec([WorkerGroup("a", 1, 1)]))
@@ -48,10 +51,15 @@ def test_a_job_on_real_ray_outlives_a_frozen_server_and_a_crash_of_the_database(
     eventually(lambda: "began" in first.client.get_job_logs(job))
 
     first.process.send_signal(signal.SIGSTOP)
+    # To the second server, the agent now seems to be from an earlier release.
+    replicas.home.uid = next((replicas.home.home / "clusters").iterdir()).name
+    old_agent, about = replicas.home.process("agent"), replicas.home.cluster_folder / "agent.json"
+    about.write_text(json.dumps({**json.loads(about.read_text()), "version": "0.0.1"}))
     assert second.active().client.get_job(job).status == "RUNNING"
     # Both servers would copy this line to the one log file, if the first acted for an instant on waking.
     (tmp_path / "go").touch()
     assert second.client.wait_for_job(job, timeout=60).status == "SUCCEEDED"
+    assert not is_alive(old_agent)
     first.process.send_signal(signal.SIGCONT)
     first.standing_by()
     first.kill()

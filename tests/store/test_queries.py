@@ -4,6 +4,7 @@ import asyncio
 import io
 import math
 import zipfile
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -13,7 +14,7 @@ from sqlalchemy.exc import IntegrityError
 from rayplex.core.access import Rights, Role, User
 from rayplex.core.audit_log import Entry
 from rayplex.core.clusters import AgentAddress, ClusterSpec, WorkerGroup
-from rayplex.core.errors import ConflictError, InvalidError
+from rayplex.core.errors import ConflictError, InvalidError, UnavailableError
 from rayplex.core.jobs import BY_USER, JobStatus
 from rayplex.core.metering import HOUR_MS, Account, Amounts
 from rayplex.core.names import PRIMARY
@@ -22,7 +23,8 @@ from rayplex.core.scheduling.outcome import Event, Move, Outcome
 from rayplex.core.secrets import Secret
 from rayplex.core.tree import Drain, DrainCause, Kind, Node, VirtualCluster, primary_cluster
 from rayplex.core.workspaces import Workspace
-from rayplex.store import accounts, audit_log, clusters, jobs, schedules, schema, tasks, trees, usage
+from rayplex.store import accounts, audit_log, clusters, jobs, schedules, schema, tasks, timeline, trees, usage
+from rayplex.store.database import Database
 from rayplex.store.logs import CHUNK_BYTES, LogStore
 from rayplex.store.packages import PackageStore
 from rayplex.store.secrets import SecretStore
@@ -125,6 +127,17 @@ def test_jobs_are_listed_newest_first_within_the_callers_sight(do):
     assert listed(hidden=["shut"], old=made[1].submitted_ns) == [5, 3, 2]
 
 
+def test_a_query_takes_more_names_than_a_statement_has_variables(do):
+    many = [f"é{number}" for number in range(70_000)]
+    do(accounts.put_user, User("ann"))
+    add_jobs(do, job(1, virtual_cluster_id="é7"), job(2))
+    do(usage.add, "c1", {(0, Account(name, "", "a")): Amounts(1) for name in ("é7", "open")}, NOW_MS)
+    rights = Rights(User("ann"), "default", "one", do(trees.load, "c1"), dict.fromkeys(many[:2000], NOW_MS * 10**6))
+
+    assert do(jobs.newest, "c1", None, None, None, None, rights, many) == [job(2)]
+    assert do(usage.totals, ["c1", *many], 0, 1, ["user"], None, many) == [(None, {"user": ""}, Amounts(1))]
+
+
 def test_no_text_or_number_fails_a_transaction(do):
     odd = "NUL \0, half a pair \ud800, and 🙂"
     stored = job(1, metadata={odd: odd}, runtime_env={"limit": math.inf})
@@ -157,6 +170,16 @@ def test_a_tree_changes_in_any_order_but_never_leaves_a_node_without_a_holder(do
     assert do(schedules.events_of_virtual_cluster, "c1", "p", 2) == events[1:]
 
 
+def test_the_timeline_pages_through_nodes_and_names_who_submitted(do):
+    held = [(0, "b", "p"), (0, "B", "p"), (0, "dead", "p"), (1, "dead", None), (5, "b", "q")]
+    do(trees.record_moves, "c1", [Move(NOW_MS + at, node, "a", holder, "") for at, node, holder in held])
+    add_jobs(do, job(1))
+
+    assert [list(do(timeline.nodes, "c1", NOW_MS + 2, skip, 1)) for skip in range(3)] == [["B"], ["b"], []]
+    assert [each.holder for each in do(timeline.holdings, "c1", ["b"], NOW_MS, 5)] == ["q", "p"]
+    assert do(timeline.submissions, "c1", ["job1", "other"]) == {"job1": ("admin", PRIMARY, job(1).submitted_ns)}
+
+
 def test_usage_adds_up_by_period(do):
     ann, bob, day_ms = Account("p", "ann", "a"), Account("q", "bob", "a"), 24 * HOUR_MS
     start = NOW_MS - NOW_MS % day_ms
@@ -187,6 +210,7 @@ def test_runs_are_paged_and_go_with_their_task(do):
     assert uids(tasks.newest_runs, "default", None, None, 1, 5) == ["nightly2", "nightly1"]
     assert uids(tasks.newest_runs, "default", "nightly", 1, 0, 5) == ["nightly1"]
     assert uids(tasks.runs_by_number, "default", [("Weekly", 3), ("nightly", 9)]) == ["Weekly3"]
+    assert do(tasks.run_by_uid_ending, TASK, "ly2").number == 2
     assert sorted(do(tasks.remove, TASK)) == ["nightly1", "nightly2"]
     assert do(tasks.run_by_uid, "nightly2") is None
     assert do(tasks.run_by_uid, "Weekly3").number == 3
@@ -231,3 +255,19 @@ def test_a_log_is_read_in_chunks_from_any_offset(tmp_path):
     assert (len(logs.read("uid", 0)), logs.read("uid", CHUNK_BYTES)) == (CHUNK_BYTES, b"end")
     logs.remove("uid")
     assert (logs.size("uid"), logs.read("uid", 0)) == (0, b"")
+
+
+def test_a_full_disk_is_named_and_writing_goes_on_once_there_is_room(tmp_path):
+    def room(pages):
+        database.transact(lambda connection: connection.exec_driver_sql(f"PRAGMA max_page_count = {pages}").all())
+
+    def write():
+        asyncio.run(database.run(audit_log.add, [Entry("a", None, "test", "x" * 10**6, {})], 0))
+
+    with closing(Database(tmp_path / "db")) as database:
+        room(1)
+        with pytest.raises(UnavailableError, match=r"cannot be used: database or disk is full$"):
+            write()
+        room(10**6)
+        write()
+        assert len(database.transact(lambda connection: audit_log.newest(connection, None, None, None, 5))) == 1

@@ -26,7 +26,10 @@ class PostgresServer:
         self._bin = Path(pg_ctl).resolve().parent
         self._numbers = itertools.count()
         # PostgreSQL refuses to run as root, and nobody else can enter root's pytest folders.
-        self._as = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}
+        # The benchmarks' root may be that of a user namespace with no other user, who is nobody one namespace down.
+        alone = Path("/proc/self/uid_map").read_text().split()[2:] == ["1"]
+        self._prefix = ["unshare", "--user"] if os.geteuid() == 0 and alone else []
+        self._as = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 and not alone else {}
         self._folder = Path(tempfile.mkdtemp(prefix="rpxpg"))
         if self._as:
             shutil.chown(self._folder, "nobody")
@@ -62,6 +65,6 @@ class PostgresServer:
             return cursor.fetchall() if cursor.description else None
 
     def _run(self, program, *arguments):
-        command = [self._bin / program, "-D", self._folder / "data", *arguments]
+        command = [*self._prefix, self._bin / program, "-D", self._folder / "data", *arguments]
         done = subprocess.run(command, cwd="/", capture_output=True, text=True, timeout=60, **self._as)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -27,17 +27,24 @@ class Relay:
     def _accept(self):
         with contextlib.suppress(OSError):
             while True:
-                client, server = self._listener.accept()[0], socket.create_connection(self._target)
+                client, _ = self._listener.accept()
+                try:
+                    server = socket.create_connection(self._target)
+                except ConnectionError:
+                    client.close()
+                    continue
                 for ends in ((client, server, True), (server, client, False)):
                     threading.Thread(target=self._copy, args=ends, daemon=True).start()
 
     def _copy(self, source, sink, from_client):
-        with contextlib.suppress(OSError), source:
+        source.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        with contextlib.suppress(OSError):
             while data := source.recv(2**16):
                 self.passing.wait()
                 if from_client and self.hang_up_after and self.hang_up_after in data:
                     self.hang_up_after = None
                     source.shutdown(socket.SHUT_RDWR)
                 sink.sendall(data)
-            self.passing.wait()
+        self.passing.wait()
+        with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)

@@ -48,6 +48,8 @@ ACCESS = {
     "POST /api/v1/tokens": (SERVER_ADMIN, {"user_name": "spare"}),
     "DELETE /api/v1/tokens/{token_id}": SERVER_ADMIN,
     "GET /api/v1/audit-log": SERVER_ADMIN,
+    "GET /api/v1/retention": SERVER_ADMIN,
+    "PATCH /api/v1/retention": (SERVER_ADMIN, {"jobs": 90}),
     "GET /api/v1/workspaces": USER,
     "POST /api/v1/workspaces": (SERVER_ADMIN, {"name": "default"}),
     "GET W": VIEWER,

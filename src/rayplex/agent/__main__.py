@@ -4,6 +4,7 @@ import os
 import sys
 from pathlib import Path
 
+from rayplex import __version__
 from rayplex.agent.main import run
 from rayplex.core.nodes import LOOPBACK
 from rayplex.files import write_json
@@ -15,5 +16,5 @@ run(
     LOOPBACK,
     0,
     None,
-    lambda url: write_json(Path(info_file), {"address": url}),
+    lambda url: write_json(Path(info_file), {"address": url, "version": __version__}),
 )

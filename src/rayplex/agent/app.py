@@ -10,6 +10,7 @@ from typing import Any
 
 from aiohttp import web
 
+from rayplex import __version__
 from rayplex.agent import fence_package
 from rayplex.agent.dashboard import Dashboard
 from rayplex.agent.errands import run_errand
@@ -24,6 +25,7 @@ from rayplex.agent.private.tenants import Tenants
 from rayplex.agent.tags import Retiring, Tags, Wanted
 from rayplex.agent.unmet import Unmet
 from rayplex.agent.watch import Watch
+from rayplex.core import agent_versions
 from rayplex.core.errors import ConflictError, NotFoundError, RayplexError, UnauthorizedError, UnavailableError
 from rayplex.core.resources import DrainOrder
 from rayplex.runtime.environment import MEMBERSHIP
@@ -49,6 +51,7 @@ class AgentApi:
 
     def application(self) -> web.Application:
         app = web.Application(middlewares=[self._guard], client_max_size=MAX_REQUEST_BYTES)
+        app.on_response_prepare.append(_state_version)
         app.router.add_get("/nodes", self._nodes)
         app.router.add_post("/tags/release", self._release)
         app.router.add_post("/tags/assign", self._assign)
@@ -212,6 +215,10 @@ class AgentApi:
                 )
 
         return await _stream(request, lines())
+
+
+async def _state_version(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers[agent_versions.HEADER] = __version__
 
 
 async def _stream(request: web.Request, lines: AsyncIterator[dict[str, Any]]) -> web.StreamResponse:

@@ -12,6 +12,8 @@ _MODULES = {
     **{name: name for name in ("vcluster", "job", "node", "console", "usage", "cluster", "task", "workspace")},
     **dict.fromkeys(("user", "token", "secret"), "people"),
     "audit": "workspace",
+    **dict.fromkeys(("backup", "restore"), "backup"),
+    **{name: name for name in ("retention", "doctor")},
     "completion": "completion",
     **dict.fromkeys(("server", "agent"), "foreground"),
 }

@@ -21,6 +21,7 @@ from rayplex.client.models import (
     VirtualCluster,
     Why,
 )
+from rayplex.client.retention import Retention
 from rayplex.client.task_models import Binding, CheckFinding, CheckReport, Run, Schedule, Task
 from rayplex.client.tenancy_models import AuditRecord, Secret, Token, User, Workspace
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
@@ -73,6 +74,7 @@ __all__ = [
     "NodeInstance",
     "NotFoundError",
     "RayplexError",
+    "Retention",
     "Run",
     "Schedule",
     "Secret",

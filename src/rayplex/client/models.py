@@ -27,6 +27,8 @@ class Cluster(Record):
     ready_workers: int
     desired_workers: int
     ray_version: str | None
+    agent_version: str | None
+    """Of the Rayplex that its agent runs."""
     image: str | None
     """Its own, or its workspace's default."""
     image_in_use: bool

@@ -15,6 +15,7 @@ import aiohttp
 from pydantic import TypeAdapter
 from yarl import URL
 
+from rayplex.core import agent_versions
 from rayplex.core.audit import Placement, RayRecord
 from rayplex.core.clusters import AgentAddress
 from rayplex.core.demand import Capacity, Demand
@@ -57,6 +58,8 @@ class AgentLink:
             # Each running job holds a stream.
             connector=aiohttp.TCPConnector(limit=0, ssl=_tls(address)),
         )
+        self.version: str | None = None
+        """Of the agent's Rayplex, once it has answered."""
         self._reading: set[aiohttp.ClientResponse] = set()
 
     async def close(self) -> None:
@@ -169,6 +172,8 @@ class AgentLink:
                     raise UnavailableError("The cluster's agent refused the token.")
                 if not response.ok:
                     raise error_for_status(response.status)(await response.text())
+                self.version = response.headers.get(agent_versions.HEADER, agent_versions.UNSTATED)
+                agent_versions.check_agent_version(self.version)
                 self._reading.add(response)
                 try:
                     yield response

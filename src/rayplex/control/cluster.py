@@ -19,6 +19,7 @@ from rayplex.control.partition import Partition
 from rayplex.control.recording import record
 from rayplex.control.services import Services
 from rayplex.core.access import Rights, User
+from rayplex.core.agent_versions import AgentTooOldError
 from rayplex.core.audit_log import Entry
 from rayplex.core.clusters import Cluster, ClusterStatus
 from rayplex.core.errors import UnavailableError
@@ -179,14 +180,16 @@ class LiveCluster:
                 if seen is self.record:
                     await self.changed.wait(REDIAL_S if seen.starting else SAFETY_NET_S)
                 continue
-            link = AgentLink(address, self._epoch)
+            link, problem = AgentLink(address, self._epoch), None
             try:
                 await self._listen(link)
+            except AgentTooOldError as error:
+                problem = str(error)
             except UnavailableError as error:
                 if not self.record.halting:
                     logger.warning("Cluster %s: %s", self.record.name, error)
             finally:
-                self._disconnect(self._why_no_link() if self.record.halting else None)
+                self._disconnect(self._why_no_link() if self.record.halting else problem)
                 await link.close()
             await self.changed.wait(ATTACHED_REDIAL_S if self.record.attached else REDIAL_S)
 

@@ -24,6 +24,7 @@ from rayplex.core.scheduling.scheduler import Scheduler
 from rayplex.signals import Signal
 from rayplex.store import schedules, usage
 from rayplex.store.database import Database
+from rayplex.store.failures import cause_of
 
 METER_EVERY_MS = 30_000
 RETRY_S = 1.0
@@ -138,8 +139,8 @@ class Desk:
             try:
                 await self._database.run(write)
                 break
-            except SQLAlchemyError as error:
-                self._failure = str(getattr(error, "orig", error))
+            except (SQLAlchemyError, UnavailableError) as error:
+                self._failure = cause_of(error)
                 logger.error("The database cannot be written: %s", self._failure)
                 self.changed.notify()
                 await asyncio.sleep(RETRY_S)

@@ -29,5 +29,9 @@ async def read(services: Services, cluster_uid: str, live: Mapping[str, str]) ->
     return Diagnostics(events, live or json.loads(await services.archive.read(_key(cluster_uid)) or "{}"))
 
 
+async def remove(services: Services, cluster_uid: str) -> None:
+    await services.archive.remove(_key(cluster_uid))
+
+
 def _key(cluster_uid: str) -> str:
     return f"clusters/{cluster_uid}.json"

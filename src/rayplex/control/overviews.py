@@ -24,6 +24,7 @@ class ClusterOverview:
     ready_workers: int
     desired_workers: int
     ray_version: str | None
+    agent_version: str | None
     image: str | None
     image_in_use: bool
     created_ms: int
@@ -52,6 +53,7 @@ async def overview(plane: ControlPlane, cluster: LiveCluster) -> ClusterOverview
         run=run.number if run else None,
         cleanup_ms=run.next_cleanup_ms(now_ms()) if run else None,
         ray_version=connected.ray.version if connected else record.spec.ray_version,
+        agent_version=connected.agent.version if connected else None,
         image=None if record.attached else plane.workspaces.get(record.workspace).image_for(record.spec),
         notices=[] if record.attached else plane.clusters.notices(record.workspace, record.spec),
         image_in_use=cluster.backend.runs_images,

@@ -10,10 +10,7 @@ from rayplex.control.workspaces import Workspaces
 from rayplex.core.access import Role, User
 from rayplex.core.checks import Scan
 from rayplex.core.runtime_envs import check_package_name
-from rayplex.store import package_contents
-
-KEEP_UNUSED_MS = 7 * 86_400_000
-COLLECT_EVERY_S = 3600
+from rayplex.store import expiry, package_contents
 
 
 class Packages:
@@ -21,6 +18,7 @@ class Packages:
         self.needed_by: list[Callable[[], Iterable[str]]] = []
         """Each gives digests that must be kept."""
         self._store = services.packages
+        self._database = services.database
         self._workspaces = workspaces
         self._scan = lru_cache(maxsize=32)(package_contents.scan)
 
@@ -44,11 +42,5 @@ class Packages:
 
     async def collect(self, retired: Collection[str] = ()) -> None:
         """`retired` has the digests of versions that are no longer kept."""
-        await self._store.sweep(
-            {each for needed in self.needed_by for each in needed()}, retired, now_ms() - KEEP_UNUSED_MS
-        )
-
-    async def run(self) -> None:
-        while True:
-            await asyncio.sleep(COLLECT_EVERY_S)
-            await self.collect()
+        unused_since_ms = (await self._database.run(expiry.retention)).cutoffs(now_ms()).get("packages", 0)
+        await self._store.sweep({each for needed in self.needed_by for each in needed()}, retired, unused_since_ms)

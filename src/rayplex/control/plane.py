@@ -6,6 +6,7 @@ from rayplex.backends.contract import Backend
 from rayplex.control.clock import now_ms
 from rayplex.control.clusters import Clusters
 from rayplex.control.dashboards import Dashboards
+from rayplex.control.expiry import Expiry
 from rayplex.control.loops import Background
 from rayplex.control.packages import Packages
 from rayplex.control.runs import Runs
@@ -26,6 +27,7 @@ class ControlPlane:
         self.packages = Packages(services, self.workspaces)
         self.tasks = Tasks(services, self.workspaces, self.clusters, self.packages)
         self.runs = Runs(services, self.clusters, self.packages, self.tasks)
+        self.expiry = Expiry(services, self.packages)
         self.dashboards = Dashboards(self.people, self.clusters)
         self._background = Background()
         self.packages.needed_by.append(
@@ -40,7 +42,7 @@ class ControlPlane:
             await part.load()
         await self.clusters.open(epoch)
         await self.runs.open()
-        self._background.persist(self.packages.run)
+        self._background.persist(self.expiry.run)
 
     async def close(self) -> None:
         await self._background.close()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, insert, select, update
 
 from rayplex.core.access import Role, User
+from rayplex.core.retention import FOR_A_NEW_HOME
 from rayplex.core.workspaces import Workspace
 from rayplex.store import schema
 from rayplex.store.database import execute_many, put_row
@@ -31,13 +32,20 @@ def token_hash(token: str) -> str:
 def begin_epoch(connection: Connection, home_token: str, now_ms: int) -> int:
     """Record a start of the server. The token in the home's file is the first user's."""
     epoch: int = (connection.scalar(select(schema.server.c.epoch)) or 0) + 1
+    row: dict[str, object] = {"id": 1, "epoch": epoch}
     if epoch == 1:
+        row["retention"] = vars(FOR_A_NEW_HOME)
         put_workspace(connection, Workspace(DEFAULT_WORKSPACE))
         put_user(connection, User(FIRST_USER, server_admin=True))
-    put_row(connection, schema.server, {"id": 1, "epoch": epoch})
+    put_row(connection, schema.server, row)
     if token_hash(home_token) not in tokens(connection):
         put_token(connection, token_hash(home_token), Token(HOME_TOKEN, FIRST_USER, "The home's own", now_ms))
     return epoch
+
+
+def skip_epochs(connection: Connection, now_s: int) -> None:
+    """For a restored database, whose agents have seen later epochs. No server starts as often as once a second."""
+    connection.execute(update(schema.server).where(schema.server.c.epoch < now_s).values(epoch=now_s))
 
 
 def workspaces(connection: Connection) -> dict[str, Workspace]:

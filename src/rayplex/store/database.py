@@ -1,16 +1,18 @@
 """The server's connection to its database."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, Executable, Table, insert, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import JSON, ColumnElement, Connection, Executable, String, Table, cast, func, insert, select, update
+from sqlalchemy.exc import DBAPIError, OperationalError
 
 from rayplex.core.errors import UnavailableError
 from rayplex.store import formats, sqlite
+from rayplex.store.failures import cause_of
 
 if TYPE_CHECKING:
     from rayplex.store.lease import Lease
@@ -36,13 +38,17 @@ class Database:
                 self.close()
                 raise
         except DBAPIError as error:
-            raise UnavailableError(f"The database {self.name} cannot be opened: {error.orig}") from error
+            raise UnavailableError(f"The database {self.name} cannot be opened: {cause_of(error)}") from error
 
     async def run(self, work: Callable[Concatenate[Connection, _P], _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Run `work` as one transaction, which is on disk when this returns. It may be rolled back and run again."""
-        return await asyncio.get_running_loop().run_in_executor(
-            self._thread, self.transact, lambda connection: work(connection, *args, **kwargs)
-        )
+        try:
+            return await asyncio.get_running_loop().run_in_executor(
+                self._thread, self.transact, lambda connection: work(connection, *args, **kwargs)
+            )
+        except OperationalError as error:
+            # A full disk, a lock that another program holds, or a connection that keeps breaking.
+            raise UnavailableError(f"The database cannot be used: {cause_of(error)}") from error
 
     def transact(self, work: Callable[[Connection], _T]) -> _T:
         """The same, for a caller that has no event loop."""
@@ -76,6 +82,14 @@ def execute_many(connection: Connection, statement: Executable, rows: Sequence[M
     """With no rows, SQLAlchemy would run it once, with no parameters."""
     if rows:
         connection.execute(statement, rows)
+
+
+def among(connection: Connection, column: ColumnElement[str], values: Collection[str]) -> ColumnElement[bool]:
+    """IN, for any number of values. A statement can have only 32,766 variables on SQLite, and twice that elsewhere."""
+    listed = json.dumps(list(values))
+    if connection.dialect.name == "sqlite":
+        return column.in_(select(func.json_each(listed).table_valued("value")))
+    return column.in_(select(func.json_array_elements_text(cast(listed, String).cast(JSON))))
 
 
 def put_row(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
 
-from rayplex.core.errors import ConflictError
+from rayplex.core.errors import ConflictError, NotFoundError
 
 _MIGRATIONS = Path(__file__).parent / "migrations"
 KNOWN = sorted(script.name.partition("_")[0] for script in (_MIGRATIONS / "versions").glob("[0-9]*.py"))
@@ -17,6 +17,12 @@ def require_known(connection: Connection) -> str | None:
     found: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
     if found not in KNOWN:
         raise ConflictError(f"The database has format {found}, from a newer Rayplex. Upgrade to open it.")
+    return found
+
+
+def require_in_use(connection: Connection) -> str:
+    if (found := require_known(connection)) is None:
+        raise NotFoundError("The database is empty: no server has used it yet.")
     return found
 
 

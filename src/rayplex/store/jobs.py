@@ -4,11 +4,11 @@ from collections.abc import Collection, Mapping
 from dataclasses import fields
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, delete, insert, or_, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, case, delete, insert, select, update
 
 from rayplex.core.access import Rights
 from rayplex.core.jobs import NOT_STARTED, Attempt, Job, JobRequest, JobStatus, Progress, Stop, StopCause, Terms
-from rayplex.store.database import execute_many
+from rayplex.store.database import among, execute_many
 from rayplex.store.schema import attempt, idempotency_key, job
 
 _UNFINISHED = [status.value for status in JobStatus if not status.finished]
@@ -62,12 +62,8 @@ def by_submission_id(connection: Connection, cluster_uid: str, submission_id: st
 
 def by_ray_job_id(connection: Connection, cluster_uid: str, ray_job_id: str) -> Job | None:
     """Ray counts from the start in each session, so this is the latest job that had the id."""
-    uids = connection.scalars(select(attempt.c.job_uid).where(attempt.c.ray_job_id == ray_job_id)).all()
-    found = (
-        _job(row)
-        for row in connection.execute(select(job).where(job.c.uid.in_(uids)))
-        if row.cluster_uid == cluster_uid
-    )
+    query = select(job).where(job.c.uid.in_(select(attempt.c.job_uid).where(attempt.c.ray_job_id == ray_job_id)))
+    found = (_job(row) for row in connection.execute(query) if row.cluster_uid == cluster_uid)
     return max(found, key=lambda each: each.submitted_ns, default=None)
 
 
@@ -99,8 +95,10 @@ def newest(
     if submitted_to is not None:
         query = query.where(job.c.submitted_to == submitted_to)
     if hidden or rights.sealed:
-        gone = ((job.c.submitted_to == each) & (job.c.submitted_ns <= ns) for each, ns in rights.sealed.items())
-        query = query.where((job.c.user_name == rights.user.name) | ~or_(job.c.submitted_to.in_(hidden), *gone))
+        # A term for each would pass SQLite's limit of 1,000 on the depth of an expression.
+        since_ns = case(rights.sealed, value=job.c.submitted_to, else_=0) if rights.sealed else 0
+        in_sight = ~among(connection, job.c.submitted_to, hidden) & (job.c.submitted_ns > since_ns)
+        query = query.where((job.c.user_name == rights.user.name) | in_sight)
     if status is not None:
         query = query.where(job.c.status == status.value)
     if before_ns is not None:

@@ -10,11 +10,12 @@ from pathlib import Path
 from sqlalchemy import Connection, delete, select, update
 
 from rayplex.core.names import invalid
+from rayplex.files import flush_folder
 from rayplex.store import package_contents
 from rayplex.store.database import Database, put_row
 from rayplex.store.schema import package
 
-_UPLOAD = "upload-"
+UPLOADING = "upload-"
 _TOUCH_EVERY_MS = 3_600_000
 
 
@@ -23,7 +24,7 @@ class PackageStore:
         self._folder = folder
         self._database = database
         self._filing = asyncio.Lock()
-        for abandoned in folder.glob(f"{_UPLOAD}*"):
+        for abandoned in folder.glob(f"{UPLOADING}*"):
             abandoned.unlink()
 
     def path(self, digest: str) -> Path:
@@ -40,7 +41,7 @@ class PackageStore:
 
     async def put(self, workspace: str, name: str, content: AsyncIterable[bytes], now_ms: int) -> None:
         hashed = hashlib.sha256()
-        descriptor, upload = tempfile.mkstemp(prefix=_UPLOAD, dir=self._folder)
+        descriptor, upload = tempfile.mkstemp(prefix=UPLOADING, dir=self._folder)
         try:
             with os.fdopen(descriptor, "wb") as file:
                 async for chunk in content:
@@ -51,6 +52,7 @@ class PackageStore:
                 await asyncio.to_thread(os.fsync, descriptor)
             async with self._filing:
                 Path(upload).replace(self.path(hashed.hexdigest()))
+                await asyncio.to_thread(flush_folder, self._folder)
                 row = {"workspace": workspace, "name": name, "sha256": hashed.hexdigest(), "used_ms": now_ms}
                 await self._database.run(put_row, package, row)
         finally:
@@ -61,8 +63,13 @@ class PackageStore:
         async with self._filing:
             kept = await self._database.run(_sweep, needed, retired, unused_since_ms)
             for file in self._folder.iterdir():
-                if not (file.name in kept or file.name in needed or file.name.startswith(_UPLOAD)):
+                if not (file.name in kept or file.name in needed or file.name.startswith(UPLOADING)):
                     file.unlink()
+
+
+def missing(connection: Connection, folder: Path) -> list[str]:
+    rows = connection.execute(select(package).order_by(package.c.workspace, package.c.name))
+    return [f"{row.workspace}/{row.name}" for row in rows if not (folder / row.sha256).exists()]
 
 
 def _digest(connection: Connection, workspace: str, name: str, now_ms: int) -> str | None:

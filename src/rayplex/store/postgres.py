@@ -11,6 +11,7 @@ from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from rayplex.core.errors import InvalidError, UnavailableError
+from rayplex.store.failures import cause_of
 
 # libpq ends a password at its first @ or /, and would then quote the rest of it as a bad host name.
 _URL = re.compile(
@@ -31,6 +32,8 @@ _DEFAULTS = {
 class Postgres:
     def __init__(self, url: str) -> None:
         given = _parameters(url.strip().lstrip("\ufeff"))
+        if "," in given.get("host", ""):
+            given.setdefault("target_session_attrs", "read-write")
         port = f":{given['port']}" if "port" in given else ""
         self.name = f"postgresql://{given.get('host', '')}{port}/{given.get('dbname', '')}"
         self._engine = create_engine(
@@ -61,8 +64,7 @@ class Postgres:
         return connection
 
     def unavailable(self, error: DBAPIError) -> UnavailableError:
-        cause = str(error.orig).strip().partition("\n")[0]
-        return UnavailableError(f"The database {self} cannot be used: {cause}")
+        return UnavailableError(f"The database {self} cannot be used: {cause_of(error)}")
 
 
 def _parameters(url: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -36,6 +37,15 @@ class SecretStore:
             ).decode()
         except InvalidTag:
             raise ConflictError(f"The secret {name} was stored under another secret-key. Set it again.") from None
+
+    def unreadable(self, connection: Connection) -> Sequence[str]:
+        found = []
+        for workspace, name in connection.execute(select(secret.c.workspace, secret.c.name)).all():
+            try:
+                self.value(connection, workspace, name)
+            except ConflictError:
+                found.append(f"{workspace}/{name}")
+        return sorted(found)
 
     def list(self, connection: Connection, workspace: str) -> dict[str, Secret]:
         rows = connection.execute(select(secret).where(secret.c.workspace == workspace).order_by(secret.c.name))

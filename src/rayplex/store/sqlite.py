@@ -5,6 +5,15 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, NullPool, create_engine, event
 
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "foreign_keys = ON",
+    "cache_size = -65536",
+    # The log grows for as long as a backup reads, and would otherwise stay that large.
+    f"journal_size_limit = {64 * 2**20}",
+)
+
 
 def connect(path: Path) -> Connection:
     if not path.exists():
@@ -20,7 +29,7 @@ def connect(path: Path) -> Connection:
     def configure(connection: Any, _: object) -> None:
         # Left to itself, the driver would run schema changes outside the transaction.
         connection.isolation_level = None
-        for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "cache_size = -65536"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")
@@ -30,3 +39,8 @@ def connect(path: Path) -> Connection:
         connection.exec_driver_sql("BEGIN")
 
     return engine.connect()
+
+
+def damage(connection: Connection) -> str | None:
+    found = connection.exec_driver_sql("PRAGMA quick_check(1)").scalar()
+    return None if found == "ok" else " ".join(str(found).split())

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from sqlalchemy import Connection, bindparam, func, insert, select, update
 
 from rayplex.core.metering import Account, Amounts
-from rayplex.store.database import execute_many
+from rayplex.store.database import among, execute_many
 from rayplex.store.schema import cluster, usage
 
 _KEY = ("cluster_uid", "hour_ms", *Account._fields)
@@ -48,7 +48,8 @@ def totals(
     groups = [*period, *(usage.c[name] for name in by)]
     query = (
         select(*groups, *(func.sum(usage.c[name]) for name in Amounts._fields))
-        .where(usage.c.cluster_uid.in_(cluster_uids), usage.c.virtual_cluster_id.not_in(hidden))
+        .where(among(connection, usage.c.cluster_uid, cluster_uids))
+        .where(~among(connection, usage.c.virtual_cluster_id, hidden))
         .where(usage.c.hour_ms >= since_ms, usage.c.hour_ms < until_ms)
         .group_by(*groups)
     )

@@ -10,13 +10,14 @@ from rayplex.api.native import (
     nodes,
     packages,
     people,
+    retention,
     runs,
     tasks,
     virtual_clusters,
     workspaces,
 )
 
-MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages, tasks, runs, workspaces, people, console)
+MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages, tasks, runs, workspaces, people, console, retention)
 
 router = APIRouter(prefix="/api/v1")
 for module in MODULES:

@@ -75,6 +75,7 @@ class ClusterModel(BaseModel):
     ready_workers: int
     desired_workers: int
     ray_version: str | None
+    agent_version: str | None
     image: str | None
     image_in_use: bool
     created_ms: int

@@ -20,6 +20,7 @@ from typing import Any
 
 import psutil
 
+from rayplex import __version__
 from rayplex.backends.local import node_logs
 from rayplex.backends.local.inheritance import inherited
 from rayplex.backends.local.processes import Process, end, first_to_end
@@ -105,7 +106,8 @@ class LocalBackend:
             if head is None:
                 return None
             agent, token = Process(folder, _AGENT), secret(folder / "agent-token")
-            if not agent.is_running():
+            # After an upgrade it is replaced, so that new jobs get this release's runtime.
+            if not agent.is_running() or ((ready := agent.info()) and ready.get("version") != __version__):
                 env = {**_environment(folder), **STAY_ON_LOOPBACK, "RAYPLEX_AGENT_TOKEN": token}
                 await asyncio.to_thread(agent.start, "rayplex.agent", [head["gcs_address"]], env)
             return AgentAddress((await _ready(agent))["address"], token)
