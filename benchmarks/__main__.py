@@ -19,8 +19,7 @@ SUITES = (
     "sharing",
     "scale",
     "tasks",
-    "failover",
-)
+    "failover", "console")
 _ISOLATED = "BENCHMARKS_ARE_ISOLATED"
 
 

@@ -1,7 +1,6 @@
 """The console as a web application: what every request passes, and how a refusal is shown."""
 
 import time
-from pathlib import Path
 
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
@@ -17,7 +16,8 @@ from rayplex.api.revocation import Revocation
 from rayplex.console import pages
 from rayplex.console.forms import FieldErrors
 from rayplex.console.pacing import Pacing
-from rayplex.console.routing import ROOT, Endpoint
+from rayplex.console.rendering import STATIC, STATIC_FOLDER
+from rayplex.console.routing import Endpoint
 from rayplex.console.visit import SCRIPT_HEADER, Visit
 from rayplex.console.words import sentence
 from rayplex.control.plane import ControlPlane
@@ -54,7 +54,7 @@ def create_console(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
     async def unknown(request: Request, _: Exception) -> Response:
         return _refuse(Visit(request, plane, dashboard_port), NotFoundError("The console has no such page."))
 
-    static = Mount(f"{ROOT}/static", StaticFiles(directory=Path(__file__).with_name("static")))
+    static = Mount(STATIC, StaticFiles(directory=STATIC_FOLDER))
     app = Starlette(routes=[static, *map(route, pages.ENDPOINTS)], exception_handlers={HTTPException: unknown})
     # A redirect would name the scheme that the server sees, which behind a proxy is not the browser's.
     app.router.redirect_slashes = False
@@ -62,7 +62,7 @@ def create_console(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
     async def with_headers(scope: Scope, receive: Receive, send: Send) -> None:
         async def add(message: Message) -> None:
             if message["type"] == "http.response.start":
-                caching = "no-cache" if scope["path"].startswith(static.path) else "no-store"
+                caching = "max-age=31536000, immutable" if scope["path"].startswith(STATIC) else "no-store"
                 MutableHeaders(scope=message).update({**_HEADERS, "cache-control": caching})
             await send(message)
 

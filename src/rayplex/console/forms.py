@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from starlette.datastructures import FormData, UploadFile
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.types import Message
 
 from rayplex.api.bodies import MAX_BODY_BYTES, check_size, check_value
@@ -47,7 +47,7 @@ class Form:
 
         try:
             data = await Request(request.scope, receive).form(max_files=200, max_fields=2000)
-        except (HTTPException, ValueError) as error:
+        except (ClientDisconnect, HTTPException, ValueError) as error:
             raise InvalidError(f"The form cannot be read: {getattr(error, 'detail', error)}") from error
         for name, value in data.multi_items():
             check_value([name, value if isinstance(value, str) else value.filename], (name,))

@@ -24,9 +24,11 @@ _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in stat
 
 
 def sentence(message: str) -> str:
-    message = message.removeprefix("Invalid request, ")
-    first = message.partition(" ")[0]
-    return (message[:1].upper() + message[1:] if first.isalpha() else message) + "." * (message[-1:] not in ".?")
+    """Other messages than those of invalid input have their capital, or start with a name."""
+    cause = message.removeprefix("Invalid request, ")
+    if cause != message and cause.partition(" ")[0].isalpha():
+        cause = cause[0].upper() + cause[1:]
+    return cause if cause.endswith((".", "?")) else f"{cause}."
 
 
 def prose(message: str | None) -> Markup:

@@ -41,6 +41,13 @@ class Impact:
     bound_tasks: list[str]
 
 
+@dataclass(frozen=True)
+class AtStake:
+    running_jobs: list[str]
+    queued_jobs: list[str]
+    bound_tasks: list[str]
+
+
 async def overview(plane: ControlPlane, cluster: LiveCluster) -> ClusterOverview:
     run, record, connected = await plane.runs.owner_of(cluster), cluster.record, cluster.connection.now
     return ClusterOverview(
@@ -60,8 +67,14 @@ async def overview(plane: ControlPlane, cluster: LiveCluster) -> ClusterOverview
     )
 
 
-def impact(plane: ControlPlane, cluster: LiveCluster, rights: Rights, within: str | None = None) -> Impact:
-    """Of stopping or deleting the cluster, or of emptying the virtual cluster `within` it."""
+def impact(plane: ControlPlane, cluster: LiveCluster, rights: Rights) -> Impact:
+    """Of stopping or deleting it."""
+    found = at_stake(plane, cluster, rights)
+    return Impact(found.running_jobs, len(found.queued_jobs), found.bound_tasks)
+
+
+def at_stake(plane: ControlPlane, cluster: LiveCluster, rights: Rights, within: str | None = None) -> AtStake:
+    """In the whole cluster, or `within` one virtual cluster and its children."""
     part = None if within is None else {each.id for each in cluster.partition.tree.walk(within)}
     jobs = [
         each
@@ -69,8 +82,8 @@ def impact(plane: ControlPlane, cluster: LiveCluster, rights: Rights, within: st
         if (part is None or each.submitted_to in part) and rights.sees(each.user, each.submitted_to, each.submitted_ns)
     ]
     bindings = ((each.name, each.latest.definition.binding) for each in plane.tasks.bound_to(rights.user, cluster))
-    return Impact(
+    return AtStake(
         running_jobs=[each.submission_id for each in jobs if each.running],
-        queued_jobs=sum(each.queued for each in jobs),
+        queued_jobs=[each.submission_id for each in jobs if each.queued],
         bound_tasks=[name for name, to in bindings if part is None or (to and to.virtual_cluster_id in part)],
     )

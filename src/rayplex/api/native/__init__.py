@@ -17,7 +17,20 @@ from rayplex.api.native import (
     workspaces,
 )
 
-MODULES = (jobs, virtual_clusters, clusters, nodes, accounting, packages, tasks, runs, workspaces, people, console, retention)
+MODULES = (
+    jobs,
+    virtual_clusters,
+    clusters,
+    nodes,
+    accounting,
+    packages,
+    tasks,
+    runs,
+    workspaces,
+    people,
+    console,
+    retention,
+)
 
 router = APIRouter(prefix="/api/v1")
 for module in MODULES:

@@ -7,7 +7,7 @@ from rayplex.console.spec_form import NEW_SPEC, read_spec
 from rayplex.console.visit import Visit
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.cluster_actions import Action, obstacles, refusal
-from rayplex.control.overviews import ClusterOverview, impact, overview
+from rayplex.control.overviews import ClusterOverview, at_stake, overview
 from rayplex.core.access import Role
 from rayplex.core.clusters import ClusterType
 from rayplex.core.errors import ConflictError
@@ -142,7 +142,7 @@ async def _confirmation(visit: Visit, of: Action) -> Response:
         cluster=found,
         action=of.value,
         why=why.get(of, f"That is not for a cluster of the type {found.type.value}."),
-        impact=impact(visit.plane, visit.cluster, visit.rights),
+        impact=at_stake(visit.plane, visit.cluster, visit.rights),
     )
 
 

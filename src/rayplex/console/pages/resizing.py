@@ -10,7 +10,7 @@ from rayplex.console.pages.virtual_clusters import VIRTUAL_CLUSTER, why_not_admi
 from rayplex.console.routing import action, page
 from rayplex.console.visit import Visit
 from rayplex.console.words import holder
-from rayplex.control.overviews import impact
+from rayplex.control.overviews import at_stake
 from rayplex.core import plans, quantities
 from rayplex.core.errors import ConflictError
 from rayplex.core.names import check_name
@@ -110,7 +110,7 @@ def _context(visit: Visit, administered: str) -> dict[str, Any]:
     found = _logical(visit)
     return {
         "subject": found,
-        "impact": impact(visit.plane, visit.cluster, visit.rights, found.id),
+        "impact": at_stake(visit.plane, visit.cluster, visit.rights, found.id),
         "why": why_not_administered(visit, administered),
     }
 

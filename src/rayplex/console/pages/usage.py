@@ -12,7 +12,7 @@ from rayplex.console.visit import Visit
 from rayplex.console.words import HUES
 from rayplex.control.clock import now_ms
 from rayplex.core.access import Role
-from rayplex.core.metering import HOUR_MS
+from rayplex.core.metering import HOUR_MS, IDLE
 from rayplex.core.usage_report import Period, Query, UsageRow
 
 _SPANS = {
@@ -36,7 +36,7 @@ _OTHERS = "(others)"
 @dataclass(frozen=True)
 class Chart:
     series: list[str]
-    """The largest first."""
+    """The largest first, and what nobody used last."""
     columns: dict[int, Counter[str]]
     """By the start of their period."""
     top: float
@@ -88,7 +88,7 @@ def _chart(rows: Sequence[UsageRow], starts: Sequence[int], by: str, measure: st
     totals: defaultdict[str, float] = defaultdict(float)
     for row in rows:
         totals[getattr(row, by)] += getattr(row, measure) or 0
-    series = sorted((each for each in totals if totals[each]), key=lambda each: -totals[each])
+    series = sorted((each for each in totals if totals[each]), key=lambda each: (each in (IDLE, ""), -totals[each]))
     series = series if len(series) <= HUES else [*series[: HUES - 1], _OTHERS]
     columns = {start: Counter[str]() for start in starts}
     for row in rows:

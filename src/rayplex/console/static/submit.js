@@ -3,14 +3,14 @@
 import { SCRIPT_HEADER, refreshNow } from "./live.js";
 import { leaveNotice, paragraph, showNotice, signInLink } from "./messages.js";
 
-const sending = new WeakSet();
+// The answer can come between the two clicks of a double click, and the second must not start another run.
+let isLeaving = false;
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (form.getAttribute("method") !== "post") return;
   event.preventDefault();
-  if (sending.has(form)) return;
-  sending.add(form);
+  if (form.ariaBusy || isLeaving) return;
   form.ariaBusy = "true";
   clearErrors(form);
   try {
@@ -19,10 +19,11 @@ document.addEventListener("submit", async (event) => {
   } catch {
     showErrors(form, { "": "The server did not answer, so this may not have been done. Try again." });
   } finally {
-    sending.delete(form);
     form.ariaBusy = null;
   }
 });
+
+addEventListener("pageshow", () => (isLeaving = false));
 
 async function takeAnswer(form, response) {
   if (response.ok && response.headers.get("content-type").startsWith("text/html")) {
@@ -34,11 +35,12 @@ async function takeAnswer(form, response) {
   }
   const answer = await response.json();
   if (answer.location) {
+    isLeaving = true;
     leaveNotice(answer.notice);
     return location.assign(answer.location);
   }
-  if (answer.errors) showErrors(form, answer.errors, ...(response.status === 401 ? [signInLink()] : []));
-  else showNotice(answer.notice);
+  if (response.ok) showNotice(answer.notice);
+  else showErrors(form, answer.errors, ...(response.status === 401 ? [signInLink()] : []));
   refreshNow();
 }
 
