@@ -26,7 +26,7 @@ _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in stat
 def sentence(message: str) -> str:
     """Other messages than those of invalid input have their capital, or start with a name."""
     cause = message.removeprefix("Invalid request, ")
-    if cause != message and cause.partition(" ")[0].isalpha():
+    if cause != message and re.match(r"[a-z]+ ", cause):
         cause = cause[0].upper() + cause[1:]
     return cause if cause.endswith((".", "?")) else f"{cause}."
 
