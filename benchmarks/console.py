@@ -15,7 +15,7 @@ from benchmarks.measuring import compare, figure, seconds
 from benchmarks.simulated import Simulated
 from tests.support.chromium import launch
 
-OPEN_PAGES, API_FOR_S, CHANGES = 20, 4, 15
+OPEN_PAGES, API_FOR_S, CHANGES = 20, 4, 10
 _PAGES = {
     "Clusters": "clusters",
     "Tasks": "tasks",
@@ -86,11 +86,14 @@ def _api_ms(system: Simulated) -> float:
 
 def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
     pages = [context.new_page() for _ in range(OPEN_PAGES)]
+    for each, path in zip(pages, itertools.cycle(_PAGES.values())):
+        each.goto(_url(system, path))
 
     def show(is_open: bool) -> None:
-        for each, path in zip(pages, itertools.cycle(_PAGES.values())):
-            each.goto(_url(system, path) if is_open else "about:blank")
-        time.sleep(3)
+        """A page that takes itself for hidden sends nothing, which is quicker than closing and opening it."""
+        for each in pages:
+            each.evaluate("(value) => { Object.defineProperty(document, 'hidden', { value, configurable: true }) }", not is_open)
+        time.sleep(2)
 
     def api_ms(is_open: bool) -> float:
         show(is_open)
@@ -98,7 +101,7 @@ def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
 
     page.goto("about:blank")
     what = "Console: an API call with no page open"
-    compare(what, f"{OPEN_PAGES} open", partial(api_ms, False), partial(api_ms, True), pairs=6, unit="ms", warm_up=0)
+    compare(what, f"{OPEN_PAGES} open", partial(api_ms, False), partial(api_ms, True), pairs=8, unit="ms", warm_up=0)
     show(True)
     _changes(system, page, f", beside {OPEN_PAGES} open pages")
 
@@ -118,11 +121,11 @@ def run() -> None:
             cold_ms = _first_content_ms(page, system.client.get_console_link())
             figure("Console: first content, from the first link after a start", f"{cold_ms:.0f} ms")
             for what, path in _PAGES.items():
-                times = [_first_content_ms(page, _url(system, path)) for _ in range(7)]
+                times = [_first_content_ms(page, _url(system, path)) for _ in range(5)]
                 figure(f"Console: first content of {what}", _spread(times))
             large, small = (_url(system, f"tasks/task-0/runs/{number}") for number in console_site.LOG_BYTES)
             opening = (partial(_first_content_ms, page, each) for each in (large, small))
-            compare("Console: opening a log of 100 MB", "1 kB", *opening, pairs=20, unit="ms")
+            compare("Console: opening a log of 100 MB", "1 kB", *opening, pairs=15, unit="ms")
             figure("Console: searching all of it", f"{seconds(lambda: page.goto(large + '?q=absent')):.2f} s")
             _changes(system, page)
             _open_pages(system, context, page)
