@@ -19,7 +19,9 @@ SUITES = (
     "sharing",
     "scale",
     "tasks",
-    "failover", "console")
+    "failover",
+    "console",
+)
 _ISOLATED = "BENCHMARKS_ARE_ISOLATED"
 
 

@@ -92,7 +92,9 @@ def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
     def show(is_open: bool) -> None:
         """A page that takes itself for hidden sends nothing, which is quicker than closing and opening it."""
         for each in pages:
-            each.evaluate("(value) => { Object.defineProperty(document, 'hidden', { value, configurable: true }) }", not is_open)
+            each.evaluate(
+                "(value) => { Object.defineProperty(document, 'hidden', { value, configurable: true }) }", not is_open
+            )
         time.sleep(2)
 
     def api_ms(is_open: bool) -> float:

@@ -20,6 +20,7 @@ from rayplex.control.cluster import LiveCluster
 from rayplex.control.plane import ControlPlane
 from rayplex.control.sign_ins import SESSION_S
 from rayplex.core.access import Rights, Role, User
+from rayplex.core.errors import refusal
 from rayplex.core.names import invalid
 from rayplex.core.tasks import Task
 
@@ -87,6 +88,10 @@ class Visit:
     @property
     def task(self) -> Task:
         return self.plane.tasks.get(self.user, self.workspace, self.names["task"])
+
+    def lacks(self, role: Role) -> str | None:
+        """Why the user may not do what takes that role in the workspace."""
+        return refusal(lambda: self.user.require(role, self.workspace))
 
     def number(self, name: str, most: int = 2**31 - 1) -> int | None:
         """From the path or the query."""

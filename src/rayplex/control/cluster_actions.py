@@ -1,6 +1,5 @@
 """Why something cannot be done with a cluster now, for showing beforehand. Each use case makes its own checks."""
 
-from collections.abc import Callable
 from enum import Enum
 from functools import partial
 
@@ -8,7 +7,7 @@ from rayplex.control.cluster import LiveCluster
 from rayplex.control.plane import ControlPlane
 from rayplex.core.access import User
 from rayplex.core.clusters import ClusterStatus, ClusterType
-from rayplex.core.errors import RayplexError
+from rayplex.core.errors import refusal
 
 
 class Action(str, Enum):
@@ -28,15 +27,6 @@ _NEEDS = {
     Action.EDIT: ([ClusterStatus.SUSPENDED], "Stop it, and wait for SUSPENDED, to edit it."),
     Action.START: ([ClusterStatus.SUSPENDED, ClusterStatus.UNHEALTHY], "A SUSPENDED or UNHEALTHY one can be started."),
 }
-
-
-def refusal(check: Callable[[], object]) -> str | None:
-    """What `check` raises, if it does."""
-    try:
-        check()
-    except RayplexError as error:
-        return str(error)
-    return None
 
 
 async def obstacles(

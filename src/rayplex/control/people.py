@@ -97,11 +97,14 @@ class People:
             )
             return self._users[name]
 
-    async def remove(self, caller: User, name: str) -> None:
+    def require_removable(self, caller: User, name: str) -> None:
         caller.require_server_admin()
+        if self._get(name).name == FIRST_USER:
+            raise ConflictError(f"The user {FIRST_USER} is the owner of the server's home, and cannot be deleted.")
+
+    async def remove(self, caller: User, name: str) -> None:
         async with self._changing:
-            if self._get(name).name == FIRST_USER:
-                raise ConflictError(f"The user {FIRST_USER} is the owner of the server's home, and cannot be deleted.")
+            self.require_removable(caller, name)
             await self._change(caller.did("user.delete", None, name), accounts.drop_user, name)
 
     def tokens(self, caller: User) -> list[Token]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from rayplex.control.cluster import LiveCluster
 from rayplex.core.access import Rights
 from rayplex.core.names import SEPARATOR
+from rayplex.core.tree import Kind
 from rayplex.store import timeline as stored
 from rayplex.store.database import Database
 
@@ -44,10 +45,9 @@ async def timeline(
         parent, _, name = holder.rpartition(SEPARATOR)
         if (job := jobs.get(name)) and job.submitted_to == parent:
             return parent, name if rights.sees(*job) else None
-        # What has gone may have been the job cluster of a job that has since been deleted.
-        is_open = holder in cluster.partition.tree.clusters or (
-            rights.sees_into(parent) and parent not in rights.sealed
-        )
+        # Anything but a living logical cluster may be the job cluster of a job that has since been deleted.
+        living = cluster.partition.tree.clusters.get(holder)
+        is_open = (living and living.kind is Kind.LOGICAL) or (rights.sees_into(parent) and parent not in rights.sealed)
         return holder if is_open or not parent else parent, None
 
     for each in reversed(holdings):

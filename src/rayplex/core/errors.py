@@ -1,6 +1,6 @@
 """The ways a request can fail. The server raises these, and the client raises the same ones again."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 
 class RayplexError(Exception):
@@ -72,3 +72,12 @@ class UnavailableError(RayplexError):
 
 def error_for_status(status: int) -> type[RayplexError]:
     return next((kind for kind in RayplexError.__subclasses__() if kind.status == status), RayplexError)
+
+
+def refusal(check: Callable[[], object]) -> str | None:
+    """What `check` raises, if it does."""
+    try:
+        check()
+    except RayplexError as error:
+        return str(error)
+    return None

@@ -6,9 +6,8 @@ from starlette.responses import Response
 
 from rayplex.console.routing import WORKSPACE, action, page
 from rayplex.console.visit import PAGE_ROWS, Visit
-from rayplex.control.cluster_actions import refusal
 from rayplex.core.access import Role, User
-from rayplex.core.errors import ConflictError, NotFoundError
+from rayplex.core.errors import ConflictError, NotFoundError, refusal
 from rayplex.core.names import check_name
 
 ADMIN = WORKSPACE + "/admin"
@@ -17,12 +16,13 @@ _MOST_LABEL = 200
 
 @page(ADMIN + "/users")
 async def users(visit: Visit) -> Response:
-    wanted = visit.query.get("q", "").strip().lower()
+    people, wanted = visit.plane.people, visit.query.get("q", "").strip().lower()
     return visit.render(
         "admin/users.html",
-        rows=visit.rows(each for each in visit.plane.people.users(visit.user) if wanted in each.name.lower()),
+        rows=visit.rows(each for each in people.users(visit.user) if wanted in each.name.lower()),
+        cannot_delete=lambda name: refusal(partial(people.require_removable, visit.user, name)),
         cannot_manage=refusal(visit.user.require_server_admin),
-        cannot_assign=refusal(lambda: visit.user.require(Role.ADMIN, visit.workspace)),
+        cannot_assign=visit.lacks(Role.ADMIN),
     )
 
 
@@ -64,8 +64,8 @@ async def set_role(visit: Visit) -> Response:
 
 @page(ADMIN + "/users/{user}/delete")
 async def confirm_delete_user(visit: Visit) -> Response:
-    visit.user.require_server_admin()
     name, plane = visit.names["user"], visit.plane
+    plane.people.require_removable(visit.user, name)
     return visit.render(
         "admin/delete_user.html",
         name=name,

@@ -6,7 +6,7 @@ from rayplex.console.routing import CLUSTER, WORKSPACE, action, page
 from rayplex.console.spec_form import NEW_SPEC, read_spec
 from rayplex.console.visit import Visit
 from rayplex.control.cluster import LiveCluster
-from rayplex.control.cluster_actions import Action, obstacles, refusal
+from rayplex.control.cluster_actions import Action, obstacles
 from rayplex.control.overviews import ClusterOverview, at_stake, overview
 from rayplex.core.access import Role
 from rayplex.core.clusters import ClusterType
@@ -26,13 +26,13 @@ async def clusters(visit: Visit) -> Response:
         counts={managed: len(listed), not managed: len(everything) - len(listed)},
         rows=rows,
         described=[await _describe(visit, each) for each in rows.shown],
-        cannot_create=_why_no_creation(visit),
+        cannot_create=visit.lacks(Role.ADMIN),
     )
 
 
 @page(WORKSPACE + "/new-cluster")
 async def new_cluster(visit: Visit) -> Response:
-    return visit.render("clusters/form.html", cluster=None, spec=NEW_SPEC, why=_why_no_creation(visit))
+    return visit.render("clusters/form.html", cluster=None, spec=NEW_SPEC, why=visit.lacks(Role.ADMIN))
 
 
 @action(WORKSPACE + "/new-cluster")
@@ -151,7 +151,3 @@ def _as_seen(visit: Visit) -> LiveCluster:
     if visit.form.text("uid") != visit.cluster.record.uid:
         raise ConflictError("The cluster was deleted and created again since you opened this page. Reload it.")
     return visit.cluster
-
-
-def _why_no_creation(visit: Visit) -> str | None:
-    return refusal(lambda: visit.user.require(Role.ADMIN, visit.workspace))

@@ -14,9 +14,9 @@ from rayplex.console.task_form import usable_virtual_clusters
 from rayplex.console.uploads import read_files
 from rayplex.console.visit import PAGE_ROWS, Visit
 from rayplex.control import queue
-from rayplex.control.cluster_actions import refusal
 from rayplex.control.log_reader import LogReader
 from rayplex.core import admission, quantities
+from rayplex.core.errors import refusal
 from rayplex.core.jobs import Job, JobRequest
 from rayplex.core.names import PRIMARY
 from rayplex.core.runtime_envs import UPLOADED, check_runtime_env

@@ -9,7 +9,6 @@ from rayplex.console.routing import TASK, WORKSPACE, action, page
 from rayplex.console.task_form import read_settings, settings_context
 from rayplex.console.uploads import read_code
 from rayplex.console.visit import Visit
-from rayplex.control.cluster_actions import refusal
 from rayplex.control.tasks import Report
 from rayplex.core.access import Role
 from rayplex.core.errors import ConflictError
@@ -19,7 +18,7 @@ from rayplex.core.wording import counted
 
 @page(WORKSPACE + "/new-task")
 async def new_task(visit: Visit) -> Response:
-    why = refusal(lambda: visit.user.require(Role.MEMBER, visit.workspace))
+    why = visit.lacks(Role.MEMBER)
     return visit.render("tasks/publish.html", why=why, **settings_context(visit, None))
 
 

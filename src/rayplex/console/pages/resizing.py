@@ -12,7 +12,7 @@ from rayplex.console.visit import Visit
 from rayplex.console.words import holder
 from rayplex.control.overviews import at_stake
 from rayplex.core import plans, quantities
-from rayplex.core.errors import ConflictError
+from rayplex.core.errors import ConflictError, refusal
 from rayplex.core.names import check_name
 from rayplex.core.policy import MAX_COUNT, MAX_SECONDS, Policy, amend, check_range, without_zeros
 from rayplex.core.scheduling.resizing import Draining
@@ -83,7 +83,10 @@ async def drain(visit: Visit) -> Response:
 
 @page(VIRTUAL_CLUSTER + "/remove")
 async def confirm_removal(visit: Visit) -> Response:
-    return visit.render("virtual_clusters/remove.html", **_context(visit, _logical(visit).above))
+    old, board = _logical(visit), visit.cluster.desk.board
+    context = _context(visit, old.above)
+    context["why"] = context["why"] or refusal(lambda: plans.plan_release(board.tree, board.activity, old, [old.id]))
+    return visit.render("virtual_clusters/remove.html", **context)
 
 
 @action(VIRTUAL_CLUSTER + "/remove")

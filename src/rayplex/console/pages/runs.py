@@ -8,8 +8,8 @@ from rayplex.console.log_view import download, log_view
 from rayplex.console.routing import TASK, WORKSPACE, action, page
 from rayplex.console.visit import PAGE_ROWS, Visit
 from rayplex.control.clock import now_ms
-from rayplex.control.cluster_actions import refusal
 from rayplex.control.log_reader import LogReader
+from rayplex.core.errors import refusal
 from rayplex.core.runs import Run
 
 RUN = TASK + "/runs/{number}"

@@ -4,8 +4,8 @@ from starlette.responses import Response
 
 from rayplex.console.routing import TASK, WORKSPACE, action, page
 from rayplex.console.visit import PAGE_ROWS, Visit
-from rayplex.control.cluster_actions import refusal
 from rayplex.core.access import Role
+from rayplex.core.errors import refusal
 from rayplex.core.tasks import Task
 
 
@@ -13,12 +13,13 @@ from rayplex.core.tasks import Task
 async def tasks(visit: Visit) -> Response:
     plane, wanted = visit.plane, visit.query.get("q", "").strip().lower()
     rows = visit.rows(each for each in plane.tasks.visible(visit.user, visit.workspace) if wanted in each.name.lower())
+    unready: dict[str, str | None] = {}
     return visit.render(
         "tasks/list.html",
         rows=rows,
-        why={each.name: task_obstacles(visit, each) for each in rows.shown},
+        why={each.name: task_obstacles(visit, each, unready) for each in rows.shown},
         statuses=await plane.runs.latest_statuses(visit.user, visit.workspace, rows.shown),
-        cannot_publish=refusal(lambda: visit.user.require(Role.MEMBER, visit.workspace)),
+        cannot_publish=visit.lacks(Role.MEMBER),
     )
 
 
@@ -53,14 +54,16 @@ async def delete_task(visit: Visit) -> Response:
     return visit.done(visit.url("tasks"), f"Deleted {name}.")
 
 
-def task_obstacles(visit: Visit, of: Task) -> dict[str, str | None]:
+def task_obstacles(visit: Visit, of: Task, unready: dict[str, str | None] | None = None) -> dict[str, str | None]:
+    """A list passes one `unready` for all its tasks, so that each cluster's health is worked out once."""
     plane, binding, managed = visit.plane, of.latest.definition.binding, of.latest.definition.managed
+    stale, unready = plane.tasks.why_stale(binding) if binding else None, {} if unready is None else unready
+    if binding and not stale and binding.uid not in unready:
+        unready[binding.uid] = refusal(lambda: plane.tasks.ready_target(binding))
     resources = refusal(lambda: managed and plane.clusters.resolved(visit.workspace, managed))
     return {
-        "stale": plane.tasks.why_stale(binding) if binding else None,
+        "stale": stale,
         "resources": resources,
         "change": refusal(lambda: plane.tasks.require_control(visit.user, of)),
-        "run": refusal(lambda: visit.user.require(Role.MEMBER, visit.workspace))
-        or refusal(lambda: binding and plane.tasks.ready_target(binding))
-        or resources,
+        "run": visit.lacks(Role.MEMBER) or stale or (unready[binding.uid] if binding else resources),
     }

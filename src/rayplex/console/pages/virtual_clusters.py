@@ -7,8 +7,8 @@ from starlette.responses import RedirectResponse, Response
 
 from rayplex.console.routing import CLUSTER, WORKSPACE, page
 from rayplex.console.visit import PAGE_ROWS, Visit
-from rayplex.control.cluster_actions import refusal
 from rayplex.core.clusters import ClusterStatus
+from rayplex.core.errors import refusal
 from rayplex.core.names import PRIMARY
 from rayplex.core.policy import settings_of
 from rayplex.core.scheduling.picture import Branch, Look, picture

@@ -8,10 +8,9 @@ from starlette.responses import Response
 
 from rayplex.console.routing import WORKSPACE, action, page
 from rayplex.console.visit import Visit
-from rayplex.control.cluster_actions import refusal
 from rayplex.core import quantities
 from rayplex.core.access import Role
-from rayplex.core.errors import ConflictError
+from rayplex.core.errors import ConflictError, refusal
 from rayplex.core.names import check_label
 from rayplex.core.workspaces import Workspace
 
@@ -57,7 +56,7 @@ async def create_workspace(visit: Visit) -> Response:
 
 @page(WORKSPACE + "/admin/settings")
 async def edit_workspace(visit: Visit) -> Response:
-    why = refusal(lambda: visit.user.require(Role.ADMIN, visit.workspace))
+    why = visit.lacks(Role.ADMIN)
     return visit.render("admin/workspace_form.html", subject=visit.plane.workspaces.get(visit.workspace), why=why)
 
 

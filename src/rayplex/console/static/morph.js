@@ -53,9 +53,9 @@ function morphAttributes(old, fresh) {
   }
 }
 
-// Children pair up by id, and otherwise by their order among those of the same tag.
+// Children pair up by id or `data-key`, and otherwise by their order among those of the same tag.
 function morphChildren(old, fresh) {
-  const keyOf = (node) => `${node.nodeName}#${node.getAttribute?.("id") ?? ""}`;
+  const keyOf = (node) => `${node.nodeName}#${node.dataset?.key ?? node.getAttribute?.("id") ?? ""}`;
   const spare = new Map();
   for (const node of old.childNodes) spare.get(keyOf(node))?.push(node) ?? spare.set(keyOf(node), [node]);
   const pairs = [...fresh.childNodes].map((node) => [spare.get(keyOf(node))?.shift(), node]);
