@@ -24,7 +24,6 @@ class Site(Rayless):
         admin.of_cluster("default", "research").create_workspace(max_gpus=8)
         self.people = {name: self.user(name, role) for name, role in (("ann", "member"), ("bob", "member"))}
         self.people |= {"viewer": self.user("viewer", "viewer"), "boss": self.user("boss", "admin")}
-        self.people["outsider"] = self.user("outsider", "admin", "research")
         self.spare_token = admin.create_token("ann", label=MARKUP).id
 
         # No node can start here, so these end up UNHEALTHY.

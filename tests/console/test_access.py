@@ -1,4 +1,4 @@
-"""Every page and action of the console, tried by every kind of visitor; and how a session begins and ends."""
+"""Sessions, unfit forms and limited teams. `tests/tenancy` tries each route of the console with each role."""
 
 import pytest
 
@@ -6,57 +6,10 @@ from rayplex.client import Client
 from tests.console.site import ENDPOINTS, FROM_THE_PAGE
 from tests.support.deployment import eventually
 
-VISITORS = [None, "outsider", "viewer", "bob", "ann", "boss"]
-"""Each may do all that the one before may. The job, the task and the token are ann's, and boss is an admin."""
-LEAST = {
-    None: "root sign_in present_token sign_out",
-    "outsider": "home",
-    "bob": "publish_task start_run submit_job",
-    "ann": "publish_version update_task delete_task stop_run resume_run clean_up stop_job reprioritise hold_job "
-    "confirm_revoke revoke_token",
-    "boss": "create_cluster save_cluster start_cluster stop_cluster delete_cluster create_virtual_cluster resize drain "
-    "remove_virtual_cluster save_workspace role_form set_role audit_log",
-    "server admin": "create_workspace delete_workspace create_user confirm_delete_user delete_user",
-    "viewer": "create_token",
-}
-"""A page that is not named is for viewers."""
-LEAST_FOR = {name: visitor for visitor, names in LEAST.items() for name in names.split()}
-
 
 @pytest.fixture(scope="module")
 def browsers(site):
-    return {name: site.signed_in(site.people.get(name)) for name in VISITORS}
-
-
-def test_every_action_says_who_may_take_it():
-    assert {name for name, each in ENDPOINTS.items() if each.method == "POST"} <= LEAST_FOR.keys() <= ENDPOINTS.keys()
-
-
-def test_nobody_below_the_least_role_gets_in_or_changes_anything(site, browsers):
-    uids, before = {each.name: each.uid for each in site.client.list_clusters()}, site.client.read_audit_log()
-    for name, endpoint in ENDPOINTS.items():
-        least = LEAST_FOR.get(name, "viewer")
-        form = {"uid": uids[site.managed if name == "clean_up" else "stopped"], "name": "new", "priority": "1"}
-        for visitor in VISITORS[: VISITORS.index(least)] if least in VISITORS else VISITORS:
-            answer = browsers[visitor].request(endpoint.method, site.url(name), data=form, headers=FROM_THE_PAGE)
-            # Another user's token is not even known to exist.
-            refusal = 401 if visitor is None else 404 if "revoke" in name and visitor != "outsider" else 403
-            assert answer.status_code == refusal, f"{visitor}: {name}: {answer.text}"
-        if endpoint.method == "GET" and least in VISITORS:
-            assert browsers[least].get(site.url(name)).status_code in (200, 303), name
-    assert site.client.read_audit_log() == before
-
-
-def test_a_request_that_another_site_could_have_made_is_refused(site, browsers):
-    for name in (name for name, each in ENDPOINTS.items() if each.method == "POST"):
-        assert "own page" in browsers["boss"].post(site.url(name), data={"held": ""}).text, name
-    preflight = browsers["boss"].options(site.url("hold_job"), headers={"origin": site.dashboards})
-    assert "access-control-allow-origin" not in preflight.headers
-    assert (
-        "default-src 'none'; script-src 'self'"
-        in browsers["boss"].get(site.url("jobs")).headers["content-security-policy"]
-    )
-    assert browsers["boss"].get(f"{site.dashboards}/console/").status_code == 404
+    return {name: site.signed_in(site.people[name]) for name in ("ann", "bob")}
 
 
 def test_the_printed_link_works_once(site):

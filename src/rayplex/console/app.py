@@ -17,7 +17,7 @@ from rayplex.console import pages
 from rayplex.console.forms import FieldErrors
 from rayplex.console.pacing import Pacing
 from rayplex.console.rendering import STATIC, STATIC_FOLDER
-from rayplex.console.routing import Endpoint
+from rayplex.console.routing import ROOT, Endpoint
 from rayplex.console.visit import SCRIPT_HEADER, Visit
 from rayplex.console.words import sentence
 from rayplex.control.plane import ControlPlane
@@ -54,7 +54,7 @@ def create_console(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
     async def unknown(request: Request, _: Exception) -> Response:
         return _refuse(Visit(request, plane, dashboard_port), NotFoundError("The console has no such page."))
 
-    static = Mount(STATIC, StaticFiles(directory=STATIC_FOLDER))
+    static = Mount(ROOT + "/static/{version}", StaticFiles(directory=STATIC_FOLDER))
     app = Starlette(routes=[static, *map(route, pages.ENDPOINTS)], exception_handlers={HTTPException: unknown})
     # A redirect would name the scheme that the server sees, which behind a proxy is not the browser's.
     app.router.redirect_slashes = False
