@@ -38,8 +38,13 @@ def run(
         seat.announce()
     import uvloop
 
-    with contextlib.suppress(KeyboardInterrupt):
-        uvloop.run(_serve(home, seat, leadership, tls, work_dir))
+    try:
+        with contextlib.suppress(KeyboardInterrupt):
+            uvloop.run(_serve(home, seat, leadership, tls, work_dir))
+    finally:
+        # Only now have all its tasks and threads ended.
+        if leadership:
+            leadership.resign()
 
 
 def _leadership(seat: Seat, database_url: str) -> "Leadership":
@@ -100,7 +105,6 @@ async def _serve(
     async with contextlib.AsyncExitStack() as stack:
         serving = None
         if leadership:
-            stack.callback(leadership.resign)
             serving = asyncio.create_task(web.serve(seat.listeners))
             gc.enable()
             if not await leadership.take_before(serving, seat.started_over, seat.announce_standby):

@@ -13,7 +13,8 @@ from tests.support.replica import Replica
 
 @pytest.fixture(scope="session")
 def postgres():
-    with closing(PostgresServer(require("pg_ctl", *FOLDERS))) as server:
+    # The tests crash its processes and not the machine, so they need not wait for the disk.
+    with closing(PostgresServer(require("pg_ctl", *FOLDERS), fsync="off")) as server:
         yield server
 
 

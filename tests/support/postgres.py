@@ -21,8 +21,9 @@ def free_port():
 
 
 class PostgresServer:
-    def __init__(self, pg_ctl):
+    def __init__(self, pg_ctl, fsync="on"):
         self.port = free_port()
+        self._fsync = fsync
         self._bin = Path(pg_ctl).resolve().parent
         self._numbers = itertools.count()
         # PostgreSQL refuses to run as root, and nobody else can enter root's pytest folders.
@@ -40,7 +41,7 @@ class PostgresServer:
         self.sql("postgres", f"CREATE ROLE rayplex LOGIN PASSWORD '{PASSWORD}'")
 
     def start(self):
-        options = f"-p {self.port} -k {self._folder} -h 127.0.0.1"
+        options = f"-p {self.port} -k {self._folder} -h 127.0.0.1 -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "--options", options)
 
     def stop(self, mode="fast"):
