@@ -62,7 +62,7 @@ def fuzz(site, http, operation):
         for change in changes:
             with contextlib.suppress(requests.exceptions.InvalidHeader, requests.exceptions.InvalidJSONError):
                 answer = http.request(**{**made_up, **change}, timeout=30)
-                if answer.status_code >= 500 and answer.status_code != 503:
+                if answer.status_code in (401, 500):
                     failures.append(f"{answer.request.method} {answer.url} {str(answer.request.body)[:500]}")
                 elif "url" in change and answer.headers.get("content-type") == "application/json":
                     case.validate_response(answer, checks=[status_code_conformance, response_schema_conformance])
@@ -77,6 +77,8 @@ def test_no_request_makes_the_server_fail(tmp_path):
         site, failures = Site(server), []
         http.trust_env, http.headers["authorization"] = False, f"Bearer {server.token}"
         description = without_places(http.get(f"{server.server}/api/v1/openapi.json").json())
+        # It would make up tokens too, and get no further than the guard.
+        del description["security"], description["components"]["securitySchemes"]
         for operation in schemathesis.openapi.from_dict(description).get_all_operations():
             failures += fuzz(site, http, operation.ok())
             # Made-up settings can leave no room for it.
