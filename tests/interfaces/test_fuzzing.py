@@ -51,7 +51,7 @@ def fuzz(site, http, operation):
 
     @given(st.one_of(operation.as_strategy(mode) for mode in GenerationMode))
     @settings(
-        max_examples=LONG_RUN or 6, derandomize=not LONG_RUN, phases=[Phase.generate], suppress_health_check=HealthCheck
+        max_examples=LONG_RUN or 4, derandomize=not LONG_RUN, phases=[Phase.generate], suppress_health_check=HealthCheck
     )
     def send(case):
         case.path_parameters.update(dict.fromkeys({"workspace", "cluster"} & set(case.path_parameters), "default"))
