@@ -15,7 +15,7 @@ from benchmarks.measuring import compare, figure, seconds
 from benchmarks.simulated import Simulated
 from tests.support.chromium import launch
 
-OPEN_PAGES, API_FOR_S, CHANGES = 20, 4, 10
+OPEN_PAGES, API_FOR_S, CHANGES = 20, 3, 10
 _PAGES = {
     "Clusters": "clusters",
     "Tasks": "tasks",
@@ -47,7 +47,6 @@ def _url(system: Simulated, path: str) -> str:
 
 def _first_content_ms(page: Page, url: str) -> float:
     """All of a page's content is in its HTML, so this is the later of its first paint and the end of parsing."""
-    page.goto("about:blank")
     assert page.goto(url).ok
     parsed_ms = page.evaluate("performance.getEntriesByType('navigation')[0].domContentLoadedEventEnd")
     return float(max(page.evaluate(_FIRST_PAINT), parsed_ms))
@@ -95,7 +94,7 @@ def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
             each.evaluate(
                 "(value) => { Object.defineProperty(document, 'hidden', { value, configurable: true }) }", not is_open
             )
-        time.sleep(2)
+        time.sleep(1.5)
 
     def api_ms(is_open: bool) -> float:
         show(is_open)
@@ -103,7 +102,7 @@ def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
 
     page.goto("about:blank")
     what = "Console: an API call with no page open"
-    compare(what, f"{OPEN_PAGES} open", partial(api_ms, False), partial(api_ms, True), pairs=8, unit="ms", warm_up=0)
+    compare(what, f"{OPEN_PAGES} open", partial(api_ms, False), partial(api_ms, True), pairs=10, unit="ms", warm_up=0)
     show(True)
     _changes(system, page, f", beside {OPEN_PAGES} open pages")
 

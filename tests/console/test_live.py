@@ -46,6 +46,17 @@ def test_a_half_filled_form_outlives_a_restart_of_the_server(site, visit):
     assert site.client.get_job("patient").virtual_cluster_id == "search"
 
 
+def test_a_choice_that_goes_away_is_not_swapped_for_another(site, visit):
+    site.client.create_virtual_cluster("fleeting", {})
+    page = visit(site.client, "clusters/default/new-job")
+    page.get_by_label("Entrypoint").fill("sleep 1")
+    page.get_by_label("Virtual cluster").select_option("fleeting")
+    site.client.remove_virtual_cluster("fleeting")
+    expect(page.get_by_label("Virtual cluster")).to_contain_text("fleeting (not available)")
+    click(page, "Submit")
+    expect(page.get_by_role("alert")).to_contain_text("fleeting does not exist")
+
+
 def test_a_page_that_was_open_before_its_token_was_revoked_can_do_nothing(site, visit):
     token = site.client.create_token("boss")
     page = visit(Client(site.endpoint, token.token), "clusters/default/jobs/first/stop")

@@ -24,12 +24,17 @@ function morphLiveParts(old, fresh) {
   }
 }
 
+// A choice that is no longer offered stays, marked, where another would be sent in its place unnoticed.
 function morphSelect(old, fresh) {
-  const offer = (select) => JSON.stringify([...select.options].map((each) => [each.value, each.text]));
-  if (offer(old) === offer(fresh)) return;
-  const chosen = old.value;
+  const offer = (select) => [...select.querySelectorAll("option:not(.gone)")].map((each) => [each.value, each.text]);
+  if (JSON.stringify(offer(old)) === JSON.stringify(offer(fresh))) return;
+  const [chosen] = old.selectedOptions;
   old.replaceChildren(...fresh.options);
-  old.selectedIndex = Math.max([...old.options].findIndex((each) => each.value === chosen), 0);
+  old.value = chosen.value;
+  if (old.selectedIndex >= 0) return;
+  if (!chosen.matches(".gone")) Object.assign(chosen, { className: "gone", text: `${chosen.text} (not available)` });
+  old.append(chosen);
+  old.value = chosen.value;
 }
 
 function appendToLog(old, fresh) {
