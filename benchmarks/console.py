@@ -2,11 +2,15 @@
 
 import itertools
 import random
+import re
 import shutil
 import statistics
+import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from urllib.request import ProxyHandler, Request, build_opener
 
 from playwright.sync_api import BrowserContext, Page, sync_playwright
 
@@ -83,6 +87,40 @@ def _api_ms(system: Simulated) -> float:
     return 1000 * (time.perf_counter() - began) / calls
 
 
+def _compare_api(system: Simulated, where: str, show: Callable[[bool], object]) -> None:
+    def api_ms(is_open: bool) -> float:
+        show(is_open)
+        time.sleep(1.5)
+        return _api_ms(system)
+
+    sides = partial(api_ms, False), partial(api_ms, True)
+    compare("Console: an API call with no page open", f"{OPEN_PAGES} {where}", *sides, pairs=8, unit="ms", warm_up=0)
+
+
+def _distant_pages(system: Simulated, context: BrowserContext) -> None:
+    """Only the requests that open pages make, as when the browsers are on other machines."""
+    (cookie,) = context.cookies()
+    headers = {"cookie": f"{cookie['name']}={cookie['value']}", "x-rayplex-console": "refresh"}
+    shown, over = threading.Event(), threading.Event()
+
+    def refresh(path: str) -> None:
+        pause_s = random.random()
+        while not over.wait(pause_s):
+            pause_s = 0.4
+            if shown.is_set():
+                with build_opener(ProxyHandler({})).open(Request(_url(system, path), headers=headers)) as response:
+                    least_s = re.search(rb'data-refresh-s="(\d+)"', response.read())[1]
+                    pause_s = max(float(least_s), float(response.headers["x-refresh-in"]))
+
+    with ThreadPoolExecutor(OPEN_PAGES) as pool:
+        ends = pool.map(refresh, itertools.islice(itertools.cycle(_PAGES.values()), OPEN_PAGES))
+        try:
+            _compare_api(system, "on other machines", lambda is_open: shown.set() if is_open else shown.clear())
+        finally:
+            over.set()
+        list(ends)
+
+
 def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
     pages = [context.new_page() for _ in range(OPEN_PAGES)]
     for each, path in zip(pages, itertools.cycle(_PAGES.values())):
@@ -94,15 +132,8 @@ def _open_pages(system: Simulated, context: BrowserContext, page: Page) -> None:
             each.evaluate(
                 "(value) => { Object.defineProperty(document, 'hidden', { value, configurable: true }) }", not is_open
             )
-        time.sleep(1.5)
 
-    def api_ms(is_open: bool) -> float:
-        show(is_open)
-        return _api_ms(system)
-
-    page.goto("about:blank")
-    what = "Console: an API call with no page open"
-    compare(what, f"{OPEN_PAGES} open", partial(api_ms, False), partial(api_ms, True), pairs=10, unit="ms", warm_up=0)
+    _compare_api(system, "in Chromium on this machine", show)
     show(True)
     _changes(system, page, f", beside {OPEN_PAGES} open pages")
 
@@ -129,4 +160,6 @@ def run() -> None:
             compare("Console: opening a log of 100 MB", "1 kB", *opening, pairs=15, unit="ms")
             figure("Console: searching all of it", f"{seconds(lambda: page.goto(large + '?q=absent')):.2f} s")
             _changes(system, page)
+            page.goto("about:blank")
+            _distant_pages(system, context)
             _open_pages(system, context, page)

@@ -1,6 +1,6 @@
 import asyncio
 
-from rayplex.control.log_reader import MOST_MATCHES, PIECE_BYTES, LogReader
+from rayplex.control.log_reader import MOST_MATCHES, PIECE_BYTES, TAIL_BYTES, LogReader
 
 
 def reader(content, chunk_bytes=1000, asked=None):
@@ -17,7 +17,7 @@ def test_the_tail_starts_at_a_line_and_reads_nothing_before_it():
     content, asked = b"".join(b"line %d\n" % number for number in range(100_000)), []
     tail = asyncio.run(reader(content, asked=asked).tail())
     assert (tail.text.encode(), tail.end, tail.text[:5]) == (content[tail.start :], len(content), "line ")
-    assert min(asked) == len(content) - PIECE_BYTES - 1
+    assert min(asked) == len(content) - TAIL_BYTES - 1
 
 
 def test_pieces_never_split_a_character():

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-PIECE_BYTES = 64 * 2**10
+PIECE_BYTES, TAIL_BYTES = 64 * 2**10, 16 * 2**10
 MOST_MATCHES = 200
 _LONGEST_LINE_BYTES = 2**20
 _EXCERPT_CHARACTERS = 400
@@ -44,7 +44,7 @@ class LogReader:
         return Piece(start, start + length, text)
 
     async def tail(self) -> Piece:
-        return await self.piece(max(self.size - PIECE_BYTES, 0), whole_lines=True)
+        return await self.piece(max(self.size - TAIL_BYTES, 0), whole_lines=True)
 
     async def search(self, wanted: str) -> list[Match]:
         """The first lines that have the text, in any letter case."""
