@@ -39,7 +39,7 @@ class Seat:
             [_listen(host, port, last.get("port")), _listen(host, dashboard_port, last.get("dashboard_port"))],
         )
         self.port, self.dashboard_port = (each.getsockname()[1] for each in self.listeners)
-        self._address = f"{'https' if secure else 'http'}://{LOOPBACK if host == '0.0.0.0' else host}:{self.port}"
+        self.address = f"{'https' if secure else 'http'}://{LOOPBACK if host == '0.0.0.0' else host}:{self.port}"
 
     def token(self) -> str:
         """The first admin's. It is kept in the home, where the commands on this machine find it."""
@@ -54,12 +54,12 @@ class Seat:
         if self._shared:
             self._lock = _replace_lock(self._home)
         write_json(
-            self._home.server_info, {"address": self._address, **ports, "pid": os.getpid(), "postgresql": self._shared}
+            self._home.server_info, {"address": self.address, **ports, "pid": os.getpid(), "postgresql": self._shared}
         )
-        print(f"Rayplex is serving {self._home.path} at {self._address}", flush=True)
+        print(f"Rayplex is serving {self._home.path} at {self.address}", flush=True)
 
     def announce_standby(self) -> None:
-        print(f"Rayplex is standing by at {self._address}", flush=True)
+        print(f"Rayplex is standing by at {self.address}", flush=True)
 
     def step_down(self, why: str) -> NoReturn:
         """Stop everything at once, and stand by again."""

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import hmac
 import logging
 import os
 import signal
@@ -112,9 +113,16 @@ async def _serve(
             gc.disable()
         database = await asyncio.to_thread(Database, leadership.lease if leadership else home.database)
         stack.callback(database.close)
-        secrets = Secrets(database, SecretStore(os.environ.get("RAYPLEX_SECRET_KEY") or secret(home.secret_key)))
+        key = os.environ.get("RAYPLEX_SECRET_KEY") or secret(home.secret_key)
         services = Services(
-            database, PackageStore(home.packages, database), LogStore(home.logs), archive, People(database), secrets
+            database,
+            PackageStore(home.packages, database),
+            LogStore(home.logs),
+            archive,
+            People(database),
+            Secrets(database, SecretStore(key)),
+            hmac.digest(key.encode(), b"signing", "sha256"),
+            os.environ.get("RAYPLEX_URL_FOR_PODS") or seat.address,
         )
         plane = ControlPlane(services, {"local": LocalBackend(home.clusters, work_dir)})
         stack.push_async_callback(plane.close)

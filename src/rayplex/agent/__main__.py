@@ -1,4 +1,4 @@
-"""The agent as the local backend starts it: `python -m rayplex.agent GCS_ADDRESS INFO_FILE`."""
+"""The agent as a backend starts it: `python -m rayplex.agent GCS_ADDRESS INFO_FILE`."""
 
 import os
 import sys
@@ -10,11 +10,12 @@ from rayplex.core.nodes import LOOPBACK
 from rayplex.files import write_json
 
 gcs_address, info_file = sys.argv[1:]
+host, _, port = os.environ.pop("RAYPLEX_AGENT_LISTEN", f"{LOOPBACK}:0").rpartition(":")
 run(
     gcs_address,
     os.environ["RAYPLEX_AGENT_TOKEN"],
-    LOOPBACK,
-    0,
+    host,
+    int(port),
     None,
     lambda url: write_json(Path(info_file), {"address": url, "version": __version__}),
 )

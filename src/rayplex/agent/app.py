@@ -73,8 +73,9 @@ class AgentApi:
         self, request: web.Request, handler: Callable[[web.Request], Awaitable[web.StreamResponse]]
     ) -> web.StreamResponse:
         try:
-            given = request.headers.get("authorization", "").encode(errors="replace")
-            if not hmac.compare_digest(given, self._authorization):
+            # Kubernetes' proxy keeps `authorization` for itself.
+            given = request.headers.get("x-ray-authorization") or request.headers.get("authorization", "")
+            if not hmac.compare_digest(given.encode(errors="replace"), self._authorization):
                 raise UnauthorizedError("The agent's token is missing or wrong.")
             epoch = int(request.headers.get("x-rayplex-epoch", 0))
             if epoch < self._epoch:

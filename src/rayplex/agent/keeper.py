@@ -14,6 +14,8 @@ import sys
 import time
 from pathlib import Path
 
+ENDED_ON_REQUEST = 3
+"""The exit code when the raylet has left the cluster in good order, as it does when it is stopped for being idle."""
 _PR_SET_CHILD_SUBREAPER = 36
 _RESTART_PAUSE_S = 2.0
 
@@ -41,23 +43,24 @@ def end_descendants() -> None:
             os.waitpid(pid, 0)
 
 
-def keep(essential: set[int], server: int, fork_server: list[str]) -> str | None:
-    """Returns why the node ended, unless it was asked to."""
-    why = None
+def keep(essential: set[int], server: int, fork_server: list[str]) -> int:
+    """Returns the exit code, which is 0 if this process was asked to end."""
+    code = 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        ended = 0
+        ended = status = 0
         last_start = -_RESTART_PAUSE_S
         while ended not in essential:
             if ended == server:
                 time.sleep(max(0, last_start + _RESTART_PAUSE_S - time.monotonic()))
                 server, last_start = os.posix_spawn(fork_server[0], fork_server, os.environ), time.monotonic()
-            ended, _ = os.wait()
-        why = "The node has ended because its raylet, or the head's GCS or dashboard, did."
+            ended, status = os.wait()
+        print("The node has ended because its raylet, or the head's GCS or dashboard, did.", file=sys.stderr)
+        code = 1 if status else ENDED_ON_REQUEST
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, signal.SIG_IGN)
     end_descendants()
-    return why
+    return code
 
 
 if __name__ == "__main__":

@@ -165,6 +165,7 @@ class Watch:
             labels=node.labels,
             residents=bundles + self._actors.get(node.id, 0) * node.working,
             has_objects=node.has_objects,
+            retired=node.retired,
         )
 
 

@@ -8,7 +8,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from rayplex import __version__
-from rayplex.api import metrics, native, ray_jobs, ray_serve, ray_vclusters
+from rayplex.api import downloads, metrics, native, ray_jobs, ray_serve, ray_vclusters
 from rayplex.api.dashboard_proxy import create_proxy
 from rayplex.api.description import DescribedApp
 from rayplex.api.errors import error_response, invalid_fields
@@ -26,6 +26,7 @@ def create_app(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
     own.state.dashboard_port = dashboard_port
     own.include_router(native.router)
     own.include_router(metrics.router)
+    own.include_router(downloads.router)
     endpoints = _guarded(plane, openapi_url=None)
     for prefix in (ENDPOINT, ENDPOINT + "/v/{scope}"):
         for router in (ray_vclusters.router, ray_jobs.router, ray_serve.router):

@@ -8,10 +8,11 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from rayplex.api.bodies import bounded, check_target
 from rayplex.api.errors import error_response
 from rayplex.api.revocation import keep_while_valid
+from rayplex.control import downloads
 from rayplex.control.plane import ControlPlane
 from rayplex.core.errors import RayplexError
 
-NEED_NO_TOKEN: tuple[str, ...] = ()
+NEED_NO_TOKEN: tuple[str, ...] = (f"{downloads.PATH}/.+",)
 """Patterns for whole paths. Their routes have no caller, and must be safe for anyone who can reach the port."""
 _NEEDS_NO_TOKEN = re.compile("|".join(NEED_NO_TOKEN))
 

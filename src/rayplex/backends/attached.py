@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Collection, Mapping
 
+from rayplex.backends.contract import Unwatched
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec
 
 
-class AttachedBackend:
-    runs_images = False
+class AttachedBackend(Unwatched):
     fixed_ray_version = None
 
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
@@ -22,7 +22,9 @@ class AttachedBackend:
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         return cluster.attached
 
-    async def add_workers(self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str]) -> None:
+    async def add_workers(
+        self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
+    ) -> None:
         pass
 
     async def until_a_worker_ends(self, cluster: Cluster) -> str | None:

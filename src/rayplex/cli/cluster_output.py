@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from rayplex.cli.events import echo_events
-from rayplex.cli.output import echo_data, echo_rows, local_time
+from rayplex.cli.output import echo_data, echo_rows, local_time, printable
 from rayplex.client import Client, Cluster, Diagnostics
 
 
@@ -47,6 +47,8 @@ def echo_diagnostics(found: Diagnostics, tail: int, output_format: str) -> None:
     if output_format in ("json", "yaml"):
         echo_data([asdict(found)], output_format)
         return
+    for sentence in found.diagnosis:
+        click.echo(f"Diagnosis: {printable(sentence)}\n")
     echo_events(found.events, output_format, ("submission_id", "message"))
     for name, text in found.logs.items() if tail else ():
         lines = [line for line in text.splitlines() if line.strip() and not line.startswith("[state-dump]")]

@@ -9,7 +9,10 @@ from rayplex.cli.base import Group
 
 _MODULES = {
     **dict.fromkeys(("up", "down", "status", "env"), "local"),
-    **{name: name for name in ("vcluster", "job", "node", "console", "usage", "cluster", "task", "workspace")},
+    **{
+        name: name
+        for name in ("vcluster", "job", "node", "console", "usage", "cluster", "task", "service", "workspace")
+    },
     **dict.fromkeys(("user", "token", "secret"), "people"),
     "audit": "workspace",
     **dict.fromkeys(("backup", "restore"), "backup"),

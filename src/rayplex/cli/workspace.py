@@ -2,15 +2,23 @@
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import click
 
-from rayplex.cli.base import Command, Group, confirm, stack, with_workspace, yes_option
+from rayplex.cli.base import FILE, Command, Group, confirm, stack, with_workspace, yes_option
 from rayplex.cli.output import echo_rows, format_option, local_time
 from rayplex.cli.settings import OrDefault, policy_from
 from rayplex.client import Client
 from rayplex.core import quantities
+
+
+def _pod_settings(path: str) -> dict[str, Any]:
+    from rayplex.yaml_file import read_yaml
+
+    return read_yaml(FILE.convert(path, None, None)).mapping()
+
 
 name_argument = click.argument("workspace_name", metavar="NAME")
 setting_options = stack(
@@ -20,6 +28,30 @@ setting_options = stack(
     click.option("--max-cpus", type=OrDefault(quantities.cpus), help="Of all running clusters, each at its largest."),
     click.option("--max-gpus", type=OrDefault(quantities.whole_number), help="Like --max-cpus."),
     click.option("--max-memory", type=OrDefault(quantities.size), help="Like --max-cpus."),
+    click.option(
+        "--kubeconfig",
+        type=OrDefault(lambda text: str(Path(text).expanduser().absolute())),
+        help="A file on the server's machine. Default: the credentials of the server's pod.",
+    ),
+    click.option("--kube-context", type=OrDefault(str), help="Default: the kubeconfig's current one, which is kept."),
+    click.option("--server-url", type=OrDefault(str), help="Where pods reach the server, to fetch a task's code."),
+    click.option(
+        "--pod-settings",
+        type=OrDefault(_pod_settings),
+        metavar="FILE",
+        help="A node selector, tolerations, volumes and so on for its pods, in YAML or JSON.",
+    ),
+)
+_COLUMNS = (
+    "name",
+    "backend",
+    "namespace",
+    "cpu_image",
+    "gpu_image",
+    "max_clusters",
+    "max_cpus",
+    "max_gpus",
+    "max_memory",
 )
 
 
@@ -30,7 +62,8 @@ def workspace() -> None:
 
 @workspace.command()
 @name_argument
-@click.option("--backend", default="local", show_default=True, help="What runs its clusters.")
+@click.option("--backend", default="local", show_default=True, help="What runs its clusters: local or kuberay.")
+@click.option("--namespace", help="On Kubernetes, where its clusters go. It must exist.")
 @setting_options
 @with_workspace
 def create(client: Client, backend: str, **flags: Any) -> None:
@@ -43,7 +76,7 @@ def create(client: Client, backend: str, **flags: Any) -> None:
 @setting_options
 @with_workspace
 def update(client: Client, **flags: Any) -> None:
-    """Change a workspace's images and quotas. The value `default` removes one."""
+    """Change a workspace's images, quotas and Kubernetes settings. The value `default` removes one."""
     if not (settings := policy_from(flags)):
         raise click.UsageError("Give at least one setting; see --help.")
     click.echo(f"Workspace '{client.update_workspace(**settings).name}' updated")
@@ -54,7 +87,7 @@ def update(client: Client, **flags: Any) -> None:
 @with_workspace
 def list_(client: Client, output_format: str) -> None:
     """List the workspaces in which you have a role."""
-    echo_rows(list(map(asdict, client.list_workspaces())), output_format, "No workspaces")
+    echo_rows(list(map(asdict, client.list_workspaces())), output_format, "No workspaces", _COLUMNS)
 
 
 @workspace.command()
@@ -63,7 +96,7 @@ def list_(client: Client, output_format: str) -> None:
 @with_workspace
 def get(client: Client, output_format: str) -> None:
     """Show a workspace."""
-    echo_rows([asdict(client.get_workspace())], output_format, "")
+    echo_rows([asdict(client.get_workspace())], "yaml" if output_format == "default" else output_format, "", _COLUMNS)
 
 
 @workspace.command()

@@ -22,6 +22,7 @@ from rayplex.client.models import (
     Why,
 )
 from rayplex.client.retention import Retention
+from rayplex.client.services import Deployment, Service
 from rayplex.client.task_models import Binding, CheckFinding, CheckReport, Run, Schedule, Task
 from rayplex.client.tenancy_models import AuditRecord, Secret, Token, User, Workspace
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
@@ -60,6 +61,7 @@ __all__ = [
     "Cluster",
     "ClusterSpec",
     "ConflictError",
+    "Deployment",
     "Diagnostics",
     "Difference",
     "Event",
@@ -79,6 +81,7 @@ __all__ = [
     "Schedule",
     "Secret",
     "ServerStatus",
+    "Service",
     "SurveyedNode",
     "Task",
     "Token",

@@ -234,6 +234,8 @@ class Impact(Record):
 
 
 class Diagnostics(Record):
+    diagnosis: list[str]
+    """Plain sentences on what is wrong."""
     events: list[Event]
     logs: dict[str, str]
 

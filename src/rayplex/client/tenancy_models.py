@@ -16,6 +16,12 @@ class Workspace(Record):
     max_cpus: float | None
     max_gpus: int | None
     max_memory: int | None
+    namespace: str | None
+    kubeconfig: str | None
+    kube_context: str | None
+    server_url: str | None
+    pod_settings: dict[str, Any] | None
+    id: str
 
 
 class User(Record):

@@ -1,9 +1,7 @@
 """The server's side of the conversation with one agent."""
 
-import asyncio
 import base64
 import json
-import ssl
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -13,20 +11,18 @@ from urllib.parse import quote
 
 import aiohttp
 from pydantic import TypeAdapter
-from yarl import URL
 
+from rayplex.control.link import PATIENT, Answer, Link
 from rayplex.core import agent_versions
 from rayplex.core.audit import Placement, RayRecord
 from rayplex.core.clusters import AgentAddress
 from rayplex.core.demand import Capacity, Demand
-from rayplex.core.errors import InvalidError, UnavailableError, error_for_status
+from rayplex.core.errors import UnavailableError
 from rayplex.core.jobs import Attempt, JobStatus, Progress
 from rayplex.core.leftovers import Leftover
 from rayplex.core.resources import DrainOrder, NodeReport
 from rayplex.signals import Signal
 
-SILENCE_LIMIT_S = 60
-"""Streams carry a heartbeat every few seconds, so an agent that is silent this long has gone."""
 RECONNECT_GRACE_S = 5
 _REPORTS, _DEMAND = TypeAdapter(list[NodeReport]), TypeAdapter(dict[int, Demand])
 
@@ -49,24 +45,11 @@ class Tenant:
     serve_port: int
 
 
-class AgentLink:
+class AgentLink(Link):
     def __init__(self, address: AgentAddress, epoch: int) -> None:
-        self._http = aiohttp.ClientSession(
-            address.url,
-            headers={"authorization": f"Bearer {address.token}", "x-rayplex-epoch": str(epoch)},
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=SILENCE_LIMIT_S),
-            # Each running job holds a stream.
-            connector=aiohttp.TCPConnector(limit=0, ssl=_tls(address)),
-        )
+        super().__init__(address, "the cluster's agent", {"x-rayplex-epoch": str(epoch)})
         self.version: str | None = None
         """Of the agent's Rayplex, once it has answered."""
-        self._reading: set[aiohttp.ClientResponse] = set()
-
-    async def close(self) -> None:
-        # Closing the session alone would leave whoever reads a stream waiting for ever.
-        for response in self._reading:
-            response.content.set_exception(aiohttp.ClientConnectionError("the link was closed"))
-        await self._http.close()
 
     async def nodes(self) -> AsyncIterator[tuple[RayIdentity, list[NodeReport], dict[int, Demand]]]:
         """Every worker node and the demand for every tag at first, and then those that change."""
@@ -116,10 +99,9 @@ class AgentLink:
         return await self._call("GET", "/survey")
 
     @asynccontextmanager
-    async def dashboard(self, path_and_query: str) -> AsyncIterator[tuple[int, str, AsyncIterator[bytes]]]:
+    async def dashboard(self, path_and_query: str) -> AsyncIterator[Answer]:
         """The status, content type and body of a GET on Ray's dashboard. The path is taken as it is."""
-        url, patient = URL(f"/dashboard/{path_and_query}", encoded=True), aiohttp.ClientTimeout(sock_connect=10)
-        async with self._request("GET", url, timeout=patient) as response:
+        async with self._request("GET", f"/dashboard/{path_and_query}", timeout=PATIENT) as response:
             status = int(response.headers.get("x-dashboard-status", 200))
             yield status, response.headers.get("content-type", "text/plain"), response.content.iter_any()
 
@@ -147,10 +129,6 @@ class AgentLink:
             else:
                 yield Progress(**{**line["progress"], "status": JobStatus(line["progress"]["status"])})
 
-    async def _call(self, method: str, path: str, **options: Any) -> Any:
-        async with self._request(method, path, **options) as response:
-            return await response.json()
-
     async def _lines(self, path: str, body: object = None) -> AsyncIterator[Any]:
         async with self._request("GET" if body is None else "POST", path, json=body) as response:
             # aiohttp's own line reader refuses lines as long as ours can be.
@@ -162,32 +140,9 @@ class AgentLink:
                     for line in lines:
                         yield json.loads(line)
 
-    @asynccontextmanager
-    async def _request(self, method: str, path: str | URL, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
-        if self._http.closed:
-            raise UnavailableError("The link to the cluster's agent has been closed.")
-        try:
-            async with self._http.request(method, path, **options) as response:
-                if response.status == 401:
-                    raise UnavailableError("The cluster's agent refused the token.")
-                if not response.ok:
-                    raise error_for_status(response.status)(await response.text())
-                self.version = response.headers.get(agent_versions.HEADER, agent_versions.UNSTATED)
-                agent_versions.check_agent_version(self.version)
-                self._reading.add(response)
-                try:
-                    yield response
-                finally:
-                    self._reading.remove(response)
-        except (aiohttp.ClientError, asyncio.TimeoutError) as error:
-            raise UnavailableError(f"The cluster's agent did not answer: {error or type(error).__name__}") from error
-
-
-def _tls(address: AgentAddress) -> ssl.SSLContext | bool:
-    try:
-        return ssl.create_default_context(cadata=address.ca_certificate) if address.ca_certificate else True
-    except (ssl.SSLError, TypeError) as error:
-        raise InvalidError("The CA certificate is not in PEM form.") from error
+    def _check(self, response: aiohttp.ClientResponse) -> None:
+        self.version = response.headers.get(agent_versions.HEADER, agent_versions.UNSTATED)
+        agent_versions.check_agent_version(self.version)
 
 
 def _job_path(attempt: Attempt) -> str:

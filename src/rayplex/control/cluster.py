@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from rayplex.backends.contract import Backend
+from rayplex.backends.contract import Backend, Observed
+from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.accounting import Accounting
 from rayplex.control.aftermath import Aftermath
 from rayplex.control.agent_link import AgentLink, Connected, Connection
@@ -21,15 +22,15 @@ from rayplex.control.services import Services
 from rayplex.core.access import Rights, User
 from rayplex.core.agent_versions import AgentTooOldError
 from rayplex.core.audit_log import Entry
-from rayplex.core.clusters import Cluster, ClusterStatus
-from rayplex.core.errors import UnavailableError
+from rayplex.core.clusters import AgentAddress, Cluster, ClusterStatus
+from rayplex.core.errors import ForbiddenError, UnavailableError
 from rayplex.core.names import PRIMARY, invalid
 from rayplex.core.tree import Kind
 from rayplex.signals import Signal
 from rayplex.store import clusters
 from rayplex.store.schedules import Stored
 
-REDIAL_S, ATTACHED_REDIAL_S = 0.1, 1.0
+REDIAL_S, REMOTE_REDIAL_S = 0.1, 1.0
 SAFETY_NET_S = 30
 
 logger = logging.getLogger(__name__)
@@ -49,8 +50,9 @@ class LiveCluster:
     ) -> None:
         self.record = stored_record
         self.backend = backend
+        self.has_agent = not isinstance(backend, RayJobBackend)
         self.changed = Signal()
-        """Of its record, or of `head_lost`."""
+        """Of its record, of `head_lost`, or of what its backend observes."""
         self.head_lost = False
         self.start_failure: str | None = None
         self.connection = Connection()
@@ -62,13 +64,21 @@ class LiveCluster:
         self.fleet = Fleet(backend, self.desk, lambda: self.record if self._is_up() else None)
         self._database = services.database
         self._epoch = epoch
+        self._link_failure: str | None = None
+        self._news = 0
         self._background = Background()
 
     def open(self) -> None:
         self._follow_record()
         self.jobs.adopt()
-        loops = (self.desk.run, self._stay_connected, self.partition.tagging.run, self.partition.releases.run)
-        for loop in (*loops, *(() if self.record.attached else [self.fleet.run])):
+        loops = [self.desk.run, self._follow_backend]
+        if self.has_agent:
+            loops += [self._stay_connected, self.partition.tagging.run, self.partition.releases.run]
+        else:
+            self.connection.set(None, f"KubeRay runs the cluster {self.record.name}, which has no virtual clusters.")
+        if self.has_agent and not self.record.attached:
+            loops.append(self.fleet.run)
+        for loop in loops:
             self._background.persist(loop)
 
     async def close(self) -> None:
@@ -81,7 +91,20 @@ class LiveCluster:
     def rights(self, user: User) -> Rights:
         return Rights(user, self.record.workspace, self.record.name, self.partition.tree, self.desk.board.sealed)
 
+    @property
+    def takes_room(self) -> bool:
+        """Whether it counts toward its workspace's quotas."""
+        waits_suspended = not self.has_agent and self.health().status is ClusterStatus.SUSPENDED
+        return not (self.record.suspended or self.record.attached or waits_suspended)
+
+    @property
+    def is_orphaned(self) -> bool:
+        """Whether its RayJob has gone."""
+        return bool((seen := self.backend.observe(self.record)) and seen.orphaned)
+
     def health(self) -> Health:
+        if seen := self.backend.observe(self.record):
+            return self._health_as(seen)
         connected, status, message = self.connection.now is not None, self.record.phase, None
         ready, desired = len(self._ready_workers()) if connected else 0, self._desired_workers()
         if self.record.starting:
@@ -136,6 +159,8 @@ class LiveCluster:
             )
 
     async def note_ray_ended(self) -> None:
+        if not self.has_agent:
+            return
         self._disconnect(self._why_no_link())
         await self.desk.stored()
         self.jobs.fail_running()
@@ -144,7 +169,39 @@ class LiveCluster:
             self.partition.releases.note_ray_ended()
         await self.desk.stored()
 
+    def _health_as(self, seen: Observed) -> Health:
+        record, status, message = self.record, seen.status, seen.message
+        if record.halting:
+            return Health(record.phase, None if record.suspended else message, seen.ready_workers, 0)
+        if not self.has_agent:
+            pass
+        elif record.starting:
+            status, message = record.phase, message or f"Starting the {'workers' if seen.has_head else 'head'}."
+        elif status in (ClusterStatus.STOPPING, ClusterStatus.SUSPENDED):
+            remedy = f"`rayplex cluster start {record.name}` resumes it."
+            status, message = ClusterStatus.UNHEALTHY, f"Someone has suspended its RayCluster. {remedy}"
+        elif status is not ClusterStatus.READY:
+            status, message = ClusterStatus.UNHEALTHY, self.start_failure or message or "Its pods are not ready."
+        elif self._link_failure:
+            status, message = ClusterStatus.UNHEALTHY, self._link_failure
+        return Health(status, message or self.fleet.problem, seen.ready_workers, seen.desired_workers)
+
+    async def _follow_backend(self) -> None:
+        def note() -> None:
+            seen = self.backend.observe(self.record)
+            if seen and seen.status is ClusterStatus.READY:
+                self.start_failure = None
+            if seen and not self.has_agent:
+                self.desk.meter_pods(seen.workers, self.record.spec.worker_groups)
+            self._news += 1
+            self.changed.notify()
+
+        await self.backend.changes(self.record).until(note)
+
     def _is_up(self) -> bool:
+        if self.backend.observe(self.record):
+            # Pods can be added, and those that cannot start taken back, whether or not the agent answers.
+            return not self.record.halting
         return bool(self.desk.board.ray_session and self.record.phase is ClusterStatus.READY)
 
     def _follow_record(self) -> None:
@@ -152,7 +209,7 @@ class LiveCluster:
         self.jobs.refusal = self._why_no_link() if halting else None
         if halting:
             board.ray_session = None
-        if not self.record.attached:
+        if self.has_agent and not self.record.attached:
             board.capacity.set_groups(self.record.spec.worker_groups, self.backend.worker_memory(self.record.spec))
             for report in board.reports.values():
                 board.capacity.learn(report)
@@ -168,30 +225,44 @@ class LiveCluster:
         return 0 if self.record.halting else sum(self.desk.scheduler.desired_workers().values())
 
     async def _stay_connected(self) -> None:
+        is_watched = self.backend.observe(self.record) is not None
         while True:
-            seen = self.record
-            address = None if seen.suspended else await self.backend.reach_agent(seen)
-            if address is None:
-                await self.note_ray_ended()
-                if seen is self.record and seen.phase is ClusterStatus.READY and not self.head_lost:
-                    self.head_lost = True
-                    self.desk.now().board.note(PRIMARY, "The head has ended.")
-                    self.changed.notify()
-                if seen is self.record:
-                    await self.changed.wait(REDIAL_S if seen.starting else SAFETY_NET_S)
-                continue
-            link, problem = AgentLink(address, self._epoch), None
+            seen, news = self.record, self._news
             try:
-                await self._listen(link)
-            except AgentTooOldError as error:
-                problem = str(error)
-            except UnavailableError as error:
-                if not self.record.halting:
+                address = None if seen.suspended else await self.backend.reach_agent(seen)
+                if address:
+                    await self._listen_to(address)
+            except (UnavailableError, ForbiddenError) as error:
+                if not self.record.halting and str(error) != self._link_failure:
                     logger.warning("Cluster %s: %s", self.record.name, error)
-            finally:
-                self._disconnect(self._why_no_link() if self.record.halting else problem)
-                await link.close()
-            await self.changed.wait(ATTACHED_REDIAL_S if self.record.attached else REDIAL_S)
+                self._link_failure = str(error)
+            else:
+                if address is None:
+                    await self._note_no_head(seen)
+                    patience_s = REDIAL_S if seen.starting and not is_watched else SAFETY_NET_S
+                    if seen is self.record and news == self._news:
+                        await self.changed.wait(patience_s)
+                    continue
+            await self.changed.wait(REMOTE_REDIAL_S if self.record.attached or is_watched else REDIAL_S)
+
+    async def _note_no_head(self, seen: Cluster) -> None:
+        self._link_failure = None
+        await self.note_ray_ended()
+        is_new = seen is self.record and seen.phase is ClusterStatus.READY and not self.head_lost
+        if is_new and self.backend.head_has_ended(seen):
+            self.head_lost = True
+            self.desk.now().board.note(PRIMARY, "The head has ended.")
+            self.changed.notify()
+
+    async def _listen_to(self, address: AgentAddress) -> None:
+        link, problem = AgentLink(address, self._epoch), None
+        try:
+            await self._listen(link)
+        except AgentTooOldError as error:
+            problem = self._link_failure = str(error)
+        finally:
+            self._disconnect(self._why_no_link() if self.record.halting else problem)
+            await link.close()
 
     async def _listen(self, link: AgentLink) -> None:
         first = True
@@ -201,9 +272,11 @@ class LiveCluster:
                 scheduler = self.desk.now()
                 scheduler.observe(reports, complete=first)
                 scheduler.observe_demand(demand, complete=first)
+                self.fleet.note_retirements(reports)
             if first:
                 self.desk.account_for_downtime(known)
                 self.desk.board.ray_session = None if self.record.halting else ray.session
+                self.head_lost, self._link_failure = False, None
                 self.connection.set(Connected(link, ray))
             first = False
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import uuid
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import asdict, replace
 from typing import Any
 
 from rayplex.backends.attached import AttachedBackend
 from rayplex.backends.contract import Backend
+from rayplex.backends.kuberay.backend import KubeRay
 from rayplex.control import accounting, diagnostics
 from rayplex.control.agent_link import AgentLink
 from rayplex.control.clock import now_ms, now_ns
@@ -36,6 +38,7 @@ from rayplex.core.policy import check_range
 from rayplex.core.scheduling import workers
 from rayplex.core.tree import primary_cluster
 from rayplex.core.usage_report import Query, UsageRow
+from rayplex.core.workspaces import KUBERAY
 from rayplex.store import clusters, schedules
 
 _NOT_STANDALONE = {
@@ -48,6 +51,8 @@ class Clusters:
     def __init__(self, services: Services, workspaces: Workspaces, backends: Mapping[str, Backend]) -> None:
         self.before_deletion: list[Callable[[str], Awaitable[None]]] = []
         """Each is given a stopped cluster's uid, and returns when it no longer needs its jobs."""
+        self.others: list[Callable[[str], Mapping[str, ClusterSpec]]] = []
+        """Each gives what else counts toward a workspace's quotas, by uid."""
         self._services = services
         self._database = services.database
         self._workspaces = workspaces
@@ -81,8 +86,16 @@ class Clusters:
             raise NotFoundError(f"The cluster {name} does not exist in the workspace {workspace}.")
         return found
 
-    def backend_of(self, workspace: str) -> Backend:
-        return self._backends[self._workspaces.get(workspace).backend]
+    def backend_of(self, workspace: str, managed: bool = False) -> Backend:
+        if not self.is_on_kubernetes(workspace):
+            return self._backends[self._workspaces.get(workspace).backend]
+        return self.kubernetes(workspace).rayjobs if managed else self.kubernetes(workspace).standalone
+
+    def is_on_kubernetes(self, workspace: str) -> bool:
+        return self._workspaces.get(workspace).backend == KUBERAY
+
+    def kubernetes(self, workspace: str) -> KubeRay:
+        return self._workspaces.kubernetes(workspace)
 
     def notices(self, workspace: str, spec: ClusterSpec) -> list[str]:
         """The settings, its own or its workspace's, that have no effect on the backend."""
@@ -90,10 +103,10 @@ class Clusters:
             replace(spec, image=self._workspaces.get(workspace).chosen_image(spec))
         )
 
-    def resolved(self, workspace: str, spec: ClusterSpec) -> ClusterSpec:
+    def resolved(self, workspace: str, spec: ClusterSpec, managed: bool = False) -> ClusterSpec:
         """Raises unless the workspace could start it when nothing else runs."""
         check_spec(spec)
-        spec = self.backend_of(workspace).resolve(spec)
+        spec = self.backend_of(workspace, managed).resolve(spec)
         self._workspaces.get(workspace).check_quotas(spec, ())
         return spec
 
@@ -120,8 +133,30 @@ class Clusters:
             new = replace(
                 new, created_ms=now_ms(), spec=new.spec if new.attached else self._within_quotas(new, new.spec)
             )
-            await record(self._database, entry, clusters.add, new, primary_cluster(now_ns()))
-            return await self._manage(new)
+            await self._backend_for(new).admit(new)
+            return await self._store_new(new, entry)
+
+    async def adopt(self, found: Cluster) -> None:
+        """For a RayJob's cluster that has no record, as after a restore from an older backup."""
+        async with self._workspaces.changing:
+            if not (self.find(found.workspace, found.name) or await self.has_existed(found.uid)):
+                await self._store_new(replace(found, created_ms=now_ms()), None)
+
+    @asynccontextmanager
+    async def room_for(self, cluster: LiveCluster) -> AsyncIterator[None]:
+        """Raises unless the quotas let a suspended cluster run again. Resume it within this."""
+        async with self._workspaces.changing:
+            self._within_quotas(cluster.record, cluster.record.spec)
+            yield
+
+    def within_quotas(self, workspace: str, uid: str, spec: ClusterSpec, managed: bool) -> ClusterSpec:
+        """Resolved. `uid` is of what is to have that spec."""
+        spec = self.resolved(workspace, spec, managed)
+        running = {each.record.uid: each.record.spec for each in self.all(workspace) if each.takes_room}
+        for more in self.others:
+            running.update(more(workspace))
+        self._workspaces.get(workspace).check_quotas(spec, (each for key, each in running.items() if key != uid))
+        return spec
 
     async def start(self, user: User, cluster: LiveCluster, groups: Sequence[WorkerGroup] | None = None) -> None:
         """Start whatever of it does not run, with other worker groups if those are given."""
@@ -294,14 +329,17 @@ class Clusters:
         return self._all[found.uid]
 
     def _within_quotas(self, cluster: Cluster, spec: ClusterSpec) -> ClusterSpec:
-        spec = self.resolved(cluster.workspace, spec)
-        others = (each.record for each in self.all(cluster.workspace) if each.record.uid != cluster.uid)
-        running = [each.spec for each in others if not (each.suspended or each.attached)]
-        self._workspaces.get(cluster.workspace).check_quotas(spec, running)
-        return spec
+        return self.within_quotas(cluster.workspace, cluster.uid, spec, managed=bool(cluster.run_uid))
+
+    def _backend_for(self, cluster: Cluster) -> Backend:
+        return AttachedBackend() if cluster.attached else self.backend_of(cluster.workspace, bool(cluster.run_uid))
+
+    async def _store_new(self, new: Cluster, entry: Entry | None) -> LiveCluster:
+        await record(self._database, entry, clusters.add, new, primary_cluster(now_ns()))
+        return await self._manage(new)
 
     async def _manage(self, stored: Cluster) -> LiveCluster:
-        backend = AttachedBackend() if stored.attached else self.backend_of(stored.workspace)
+        backend = self._backend_for(stored)
         cluster = LiveCluster(
             stored, await self._database.run(schedules.load, stored.uid), backend, self._services, self._epoch
         )

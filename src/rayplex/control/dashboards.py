@@ -4,10 +4,13 @@ import re
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
 
+from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.clusters import Clusters
+from rayplex.control.head_link import head_of
+from rayplex.control.link import Answer
 from rayplex.control.people import People
 from rayplex.core.access import User
 from rayplex.core.errors import ForbiddenError, UnauthorizedError
@@ -44,7 +47,8 @@ class Dashboards:
         user = self._people.authenticate(token)
         cluster = self._clusters.get(user, workspace, name)
         cluster.rights(user).require_whole_sight()
-        await cluster.connection.require()
+        if cluster.has_agent:
+            await cluster.connection.require()
         return _issue(self._tickets, _Pass(token, cluster.record.uid, time.monotonic() + TICKET_S))
 
     def session(self, ticket: str) -> str:
@@ -58,12 +62,21 @@ class Dashboards:
 
     async def read(
         self, user: User, workspace: str, name: str, path: str, query: str
-    ) -> AbstractAsyncContextManager[tuple[int, str, AsyncIterator[bytes]]]:
+    ) -> AbstractAsyncContextManager[Answer]:
         cluster = self._clusters.get(user, workspace, name)
         cluster.rights(user).require_whole_sight()
         if not (_READS.fullmatch(path) and re.fullmatch(r"[\w.:@+=~/-]*", path, re.ASCII)) or ".." in path:
             raise ForbiddenError("That part of Ray's dashboard is not served: the proxy only reads.")
-        return (await cluster.connection.require()).agent.dashboard(f"{path}?{query}" if query else path)
+        target = f"{path}?{query}" if query else path
+        if isinstance(cluster.backend, RayJobBackend):
+            return _from_its_head(cluster.backend, cluster.record.uid, target)
+        return (await cluster.connection.require()).agent.dashboard(target)
+
+
+@asynccontextmanager
+async def _from_its_head(backend: RayJobBackend, owner: str, target: str) -> AsyncIterator[Answer]:
+    async with head_of(backend, owner) as head, head.dashboard(target) as answer:
+        yield answer
 
 
 def _issue(passes: dict[str, _Pass], new: _Pass) -> str:

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 
 from sqlalchemy import Connection as Transaction
 from sqlalchemy.exc import SQLAlchemyError
@@ -15,8 +15,10 @@ from sqlalchemy.exc import SQLAlchemyError
 from rayplex.control.clock import now_ms
 from rayplex.control.statistics import Statistics
 from rayplex.core.audit_log import Entry
+from rayplex.core.clusters import WorkerGroup
 from rayplex.core.errors import UnavailableError
-from rayplex.core.metering import Meter
+from rayplex.core.metering import Account, Amounts, Meter
+from rayplex.core.names import PRIMARY
 from rayplex.core.resources import DrainOrder
 from rayplex.core.scheduling import accounts
 from rayplex.core.scheduling.outcome import Outcome
@@ -47,6 +49,7 @@ class Desk:
         self._cluster_uid = cluster_uid
         self._database = database
         self._meter = Meter()
+        self._metered_pods: set[str] = set()
         self._unseen_since_ms = stored.metered_until_ms
         self._meter_due_ms = now_ms() + METER_EVERY_MS
         self._due = asyncio.Event()
@@ -94,6 +97,16 @@ class Desk:
         newcomers, self.board.unmetered = self.board.unmetered - survivors, set(survivors)
         accounts.meter_nodes(self.board, self._meter, self._unseen_since_ms)
         self.board.unmetered, self._unseen_since_ms = newcomers, None
+
+    def meter_pods(self, pods: Sequence[tuple[str, str, str]], groups: Sequence[WorkerGroup]) -> None:
+        """For a cluster with no agent, which cannot tell what they use: the name, group and user of each worker."""
+        at_ms, running = now_ms(), {name for name, _, _ in pods}
+        held = {each.name: Amounts(1, cpu_held=each.ray_cpus, gpu_held=each.resources.get("GPU", 0)) for each in groups}
+        for name in self._metered_pods - running:
+            self._meter.track(name, (), Amounts(), at_ms)
+        for name, group, user in pods:
+            self._meter.track(name, [Account(PRIMARY, user, group)], held.get(group, Amounts(1)), at_ms)
+        self._metered_pods = running
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()

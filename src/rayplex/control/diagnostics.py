@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from rayplex.backends.contract import DIAGNOSIS
 from rayplex.control.services import Services
 from rayplex.core.names import PRIMARY
 from rayplex.core.scheduling.outcome import Event
@@ -14,6 +15,8 @@ MOST_EVENTS = 200
 
 @dataclass(frozen=True)
 class Diagnostics:
+    diagnosis: Sequence[str]
+    """Plain sentences on what is wrong."""
     events: Sequence[Event]
     logs: Mapping[str, str]
 
@@ -26,7 +29,12 @@ async def keep(services: Services, cluster_uid: str, logs: Mapping[str, str]) ->
 async def read(services: Services, cluster_uid: str, live: Mapping[str, str]) -> Diagnostics:
     """With no `live` logs, those from when it last ran."""
     events = await services.database.run(schedules.events_of_virtual_cluster, cluster_uid, PRIMARY, MOST_EVENTS)
-    return Diagnostics(events, live or json.loads(await services.archive.read(_key(cluster_uid)) or "{}"))
+    return of(events, live or json.loads(await services.archive.read(_key(cluster_uid)) or "{}"))
+
+
+def of(events: Sequence[Event], node_logs: Mapping[str, str]) -> Diagnostics:
+    logs = dict(node_logs)
+    return Diagnostics(logs.pop(DIAGNOSIS, "").splitlines(), events, logs)
 
 
 async def remove(services: Services, cluster_uid: str) -> None:

@@ -2,16 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from rayplex.backends.contract import Backend
 from rayplex.control.desk import Desk
 from rayplex.core.clusters import Cluster
 from rayplex.core.errors import RayplexError
+from rayplex.core.resources import NodeReport
 from rayplex.signals import Signal
 
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 1.0, 60.0
+_REMEMBERED = 1000
+"""As many dead nodes as Ray does."""
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +31,7 @@ class Fleet:
         self._due = Signal()
         self._asked_for: object = None
         self._pause_s = 0.0
+        self._retired = deque[str](maxlen=_REMEMBERED)
         desk.listeners.append(lambda *_: self._due.notify())
 
     def note_deaths(self, cluster: Cluster) -> None:
@@ -37,6 +42,9 @@ class Fleet:
         ]:
             self._desk.now().observe(ended, complete=False)
 
+    def note_retirements(self, reports: Iterable[NodeReport]) -> None:
+        self._retired.extend(each.hostname for each in reports if each.retired)
+
     async def run(self) -> None:
         while True:
             if (cluster := self._record()) is None:
@@ -46,8 +54,10 @@ class Fleet:
             self.note_deaths(cluster)
             await self._desk.stored()
             try:
-                self._asked_for = counts, dead = self._wanted()
-                await self._backend.add_workers(cluster, counts, dead)
+                self._asked_for = counts, dead, retired = self._wanted()
+                # A host that has come back with a new node is no longer spare.
+                retired = retired - {each.hostname for each in self._desk.board.reports.values()}
+                await self._backend.add_workers(cluster, counts, dead, retired)
                 failure = await self._until_a_change(cluster)
             except (RayplexError, OSError) as error:
                 failure = str(error)
@@ -58,8 +68,9 @@ class Fleet:
             elif all(self._desk.board.tree.alive[name] >= count for name, count in counts.items()):
                 self.problem, self._pause_s = None, 0
 
-    def _wanted(self) -> tuple[dict[str, int], set[str]]:
-        return self._desk.scheduler.desired_workers(), {node.id for node in self._desk.board.tree.dead()}
+    def _wanted(self) -> tuple[dict[str, int], set[str], set[str]]:
+        dead = {node.id for node in self._desk.board.tree.dead()}
+        return self._desk.scheduler.desired_workers(), dead, set(self._retired)
 
     async def _until_a_change(self, cluster: Cluster) -> str | None:
         ending = asyncio.create_task(self._backend.until_a_worker_ends(cluster))

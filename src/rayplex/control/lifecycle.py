@@ -36,7 +36,7 @@ class Lifecycle:
         self._background = Background()
         self._step: asyncio.Task[None] | None = None
         self._take_up()
-        self._background.persist(self._suspend_when_idle)
+        self._background.persist(self._suspend_when_idle if cluster.has_agent else self._leave_when_gone)
 
     async def close(self) -> None:
         await self._background.close()
@@ -107,10 +107,14 @@ class Lifecycle:
                 await self._keep_diagnostics_if_possible()
             cluster.fleet.note_deaths(cluster.record)
             await cluster.backend.start(cluster.record)
-            await self._until_it_has_its_workers()
+            seen = cluster.backend.observe(cluster.record)
+            if cluster.has_agent and (seen is None or seen.has_head):
+                await self._until_it_has_its_workers()
         except (RayplexError, OSError) as error:
             cluster.start_failure = str(error)
-        await self.change(None, cluster.start_failure or "Ready.", only_in=phase, phase=ClusterStatus.READY)
+        await self.change(
+            None, cluster.start_failure or "Ready." * cluster.has_agent, only_in=phase, phase=ClusterStatus.READY
+        )
 
     async def _stop(self) -> None:
         await self._end_jobs()
@@ -157,6 +161,11 @@ class Lifecycle:
             if time.monotonic() > deadline:
                 raise UnavailableError(f"Not all workers joined the cluster within {NODES_TIMEOUT_S} s.")
             await cluster.partition.tagging.changed.wait(0.1)
+
+    async def _leave_when_gone(self) -> None:
+        cluster = self.cluster
+        await cluster.changed.until(lambda: (seen := cluster.backend.observe(cluster.record)) and seen.gone)
+        await self.change(None, "Its RayCluster has been deleted.", phase=ClusterStatus.DELETING)
 
     async def _suspend_when_idle(self) -> None:
         cluster, board = self.cluster, self.cluster.desk.board

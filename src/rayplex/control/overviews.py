@@ -50,12 +50,13 @@ class AtStake:
 
 async def overview(plane: ControlPlane, cluster: LiveCluster) -> ClusterOverview:
     run, record, connected = await plane.runs.owner_of(cluster), cluster.record, cluster.connection.now
+    lost = "RayJob" if cluster.is_orphaned else "run"
     return ClusterOverview(
         **{
             name: getattr(record, name) for name in ("workspace", "name", "uid", "type", "created_ms", "spec", "prices")
         },
         **vars(cluster.health()),
-        task_status=run.status.value if run else "Orphaned: its run no longer exists" if record.run_uid else None,
+        task_status=run.status.value if run else f"Orphaned: its {lost} no longer exists" if record.run_uid else None,
         task=run.task if run else None,
         run=run.number if run else None,
         cleanup_ms=run.next_cleanup_ms(now_ms()) if run else None,

@@ -3,14 +3,18 @@
 from collections.abc import Mapping
 
 from rayplex.backends.contract import Backend
+from rayplex.backends.kuberay.backend import KubeRay
+from rayplex.control import rayjob_upkeep
 from rayplex.control.clock import now_ms
 from rayplex.control.clusters import Clusters
 from rayplex.control.dashboards import Dashboards
+from rayplex.control.downloads import Downloads
 from rayplex.control.expiry import Expiry
 from rayplex.control.loops import Background
 from rayplex.control.packages import Packages
 from rayplex.control.runs import Runs
 from rayplex.control.services import Services
+from rayplex.control.serving import Serving
 from rayplex.control.sign_ins import SignIns
 from rayplex.control.tasks import Tasks
 from rayplex.control.workspaces import Workspaces
@@ -25,8 +29,10 @@ class ControlPlane:
         self.workspaces = Workspaces(services, backends)
         self.clusters = Clusters(services, self.workspaces, backends)
         self.packages = Packages(services, self.workspaces)
-        self.tasks = Tasks(services, self.workspaces, self.clusters, self.packages)
-        self.runs = Runs(services, self.clusters, self.packages, self.tasks)
+        self.downloads = Downloads(services)
+        self.tasks = Tasks(services, self.workspaces, self.clusters, self.packages, self.downloads)
+        self.runs = Runs(services, self.clusters, self.packages, self.tasks, self.downloads)
+        self.serving = Serving(services, self.workspaces, self.clusters, self.packages, self.tasks, self.downloads)
         self.expiry = Expiry(services, self.packages)
         self.dashboards = Dashboards(self.people, self.clusters)
         self._background = Background()
@@ -42,9 +48,14 @@ class ControlPlane:
             await part.load()
         await self.clusters.open(epoch)
         await self.runs.open()
+        await self.serving.open()
+        self.workspaces.keep_up_with(self._keep_up)
         self._background.persist(self.expiry.run)
 
     async def close(self) -> None:
         await self._background.close()
-        await self.runs.close()
-        await self.clusters.close()
+        for part in (self.serving, self.runs, self.clusters, self.workspaces):
+            await part.close()
+
+    async def _keep_up(self, kubernetes: KubeRay) -> None:
+        await rayjob_upkeep.keep_up(kubernetes.rayjobs, self.clusters, self.tasks, self.runs)

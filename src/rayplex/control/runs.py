@@ -12,8 +12,11 @@ from rayplex.control import cron, diagnostics
 from rayplex.control.clock import now_ms
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.clusters import Clusters
+from rayplex.control.downloads import Downloads
+from rayplex.control.job_driver import JobDriver
 from rayplex.control.loops import Background
 from rayplex.control.packages import Packages
+from rayplex.control.rayjob_driver import RayJobDriver
 from rayplex.control.recording import record
 from rayplex.control.run_driver import STOPPED, RunDriver, log_key
 from rayplex.control.services import Services
@@ -27,7 +30,7 @@ from rayplex.core.jobs import JobStatus
 from rayplex.core.names import PRIMARY
 from rayplex.core.rayjobs import config
 from rayplex.core.runs import Ending, Phase, Reason, Run
-from rayplex.core.tasks import KEPT_VERSIONS, Overlap, Task, Version
+from rayplex.core.tasks import Overlap, Task, Version
 from rayplex.signals import Signal
 from rayplex.store import tasks
 from rayplex.store.logs import CHUNK_BYTES
@@ -40,17 +43,22 @@ _ARCHIVE_CHUNK_BYTES = 16 * CHUNK_BYTES
 
 
 class Runs:
-    def __init__(self, services: Services, clusters: Clusters, packages: Packages, published: Tasks) -> None:
+    def __init__(
+        self, services: Services, clusters: Clusters, packages: Packages, published: Tasks, downloads: Downloads
+    ) -> None:
         self._services = services
         self._database = services.database
         self._clusters = clusters
         self._packages = packages
         self._tasks = published
         self._drivers: dict[str, RunDriver] = {}
-        self._turn = Signal()
+        self._downloads = downloads
+        self.finished = Signal()
+        """Notified when any run has."""
         self._adopted = asyncio.Event()
         self._background = Background()
         clusters.before_deletion.append(self._until_done_with)
+        downloads.needed_by.append(lambda owner, _: any(each.run.cluster_uid == owner for each in self.unfinished()))
         packages.needed_by.append(
             lambda: (digest for each in self.unfinished() for digest in each.run.version.packages.values())
         )
@@ -74,13 +82,11 @@ class Runs:
                 if number not in (None, earlier.version.number):
                     raise ConflictError(f"The idempotency key was used for run {earlier.number}, of another version.")
                 return earlier
-            version = next((each for each in reversed(task.versions) if number in (None, each.number)), None)
-            if version is None:
-                raise NotFoundError(f"The task {name} has no version {number}. The latest {KEPT_VERSIONS} are kept.")
+            version = task.version(number)
             if binding := version.definition.binding:
                 self._tasks.ready_target(binding).rights(user).require_use(binding.virtual_cluster_id or PRIMARY)
             elif version.definition.managed:
-                self._clusters.resolved(workspace, version.definition.managed)
+                self._clusters.resolved(workspace, version.definition.managed, managed=True)
             await self._services.secrets.require(
                 self._services.people.named(version.user), workspace, version.definition.secrets, version.secret_owners
             )
@@ -123,10 +129,13 @@ class Runs:
             if self._shows(user, run)
         }
 
+    def is_unfinished(self, uid: str) -> bool:
+        return uid in self._drivers and not self._drivers[uid].run.finished
+
     async def owner_of(self, cluster: LiveCluster) -> Run | None:
         """None for an orphan, and for a cluster that is not RayJob-managed."""
         uid = cluster.record.run_uid
-        return await self._current(uid) if uid else None
+        return await self._current(uid) if uid and not cluster.is_orphaned else None
 
     async def wait(self, run: Run, timeout: float) -> Run:
         if driver := self._drivers.get(run.uid):
@@ -137,13 +146,7 @@ class Runs:
         driver = self._drivers.get(run.uid)
         if run.ending or run.finished or driver is None:
             return run.ending.message if run.ending else None
-        if driver.job and (cluster := driver.cluster) and not driver.waiting_for:
-            return cluster.jobs.message(driver.job)
-        waits = {
-            Phase.QUEUED: "It waits for an earlier run.",
-            Phase.SUSPENDED: "It is suspended; `rayplex task resume` starts it.",
-        }
-        return driver.waiting_for or (waits.get(run.phase) if run.scheduled or run.suspend else None)
+        return driver.message()
 
     async def stop(self, user: User, run: Run) -> Run:
         self.require_control(user, run)
@@ -184,6 +187,8 @@ class Runs:
         async with self._tasks.changing:
             task = self._tasks.get(user, workspace, name)
             self._tasks.require_control(user, task)
+            for check in self._tasks.before_deletion:
+                check(workspace, name)
             if unfinished := self.unfinished(task):
                 raise ConflictError(f"Run {unfinished[0].run.number} of {name} has not finished. Stop it first.")
             for driver in [
@@ -193,6 +198,7 @@ class Runs:
                 await driver.change(lambda run: replace(run, cleaned_up=True))
             uids = await record(self._database, user.did("task.delete", workspace, name), tasks.remove, task)
             del self._tasks.all[workspace, name]
+            self._tasks.changed.notify()
             await self._packages.collect(set(digests_of(task)))
         for uid in uids:
             await self._services.archive.remove(f"runs/{uid}")
@@ -210,26 +216,24 @@ class Runs:
         while True:
             driver = self._drivers.get(run.uid)
             run = driver.run if driver else run if run.finished else await self._current(run.uid) or run
-            job, cluster = (driver.job, driver.cluster) if driver else (None, None)
+            live = driver.live_log if driver else None
             if offset < sum(run.log_sizes):
                 chunk = await self._archived(run, offset)
             else:
-                chunk = self._services.logs.read(job.uid, offset - sum(run.log_sizes)) if job else b""
+                chunk = self._services.logs.read(live, offset - sum(run.log_sizes)) if live else b""
             if chunk:
                 offset += len(chunk)
                 yield chunk
                 await asyncio.sleep(0)
             elif follow and driver and not run.finished:
-                await (
-                    cluster.jobs.signal(job) if job and cluster and cluster.jobs.latest(job) else driver.changed
-                ).wait(1)
+                await driver.until_more_log(1)
             else:
                 return
 
     def log_size(self, run: Run) -> int:
         driver = self._drivers.get(run.uid)
-        run, job = (driver.run, driver.job) if driver else (run, None)
-        return sum(run.log_sizes) + (self._services.logs.size(job.uid) if job else 0)
+        run, live = (driver.run, driver.live_log) if driver else (run, None)
+        return sum(run.log_sizes) + (self._services.logs.size(live) if live else 0)
 
     async def _archived(self, run: Run, offset: int) -> bytes:
         for attempt, size in enumerate(run.log_sizes, 1):
@@ -267,6 +271,7 @@ class Runs:
     async def _add(self, task: Task, version: Version, user: str, entry: Entry | None, mark: str = "") -> Run:
         """With no `entry`, it is the schedule's. Its uid ends with `mark`."""
         run = runs.new_run(uuid.uuid4().hex[: 32 - len(mark)] + mark, task, version, user, entry is None, now_ms())
+        run = replace(run, is_rayjob=run.managed and self._clusters.is_on_kubernetes(task.workspace))
         await self._save(replace(task, runs=run.number), run, entry)
         self._drive(run)
         return run
@@ -281,7 +286,10 @@ class Runs:
         self._tasks.all[task.workspace, task.name] = task
 
     def _drive(self, run: Run) -> None:
-        driver = self._drivers[run.uid] = RunDriver(run, self._services, self._clusters, self._turn, self._is_held_up)
+        kind = RayJobDriver if run.is_rayjob else JobDriver
+        driver = self._drivers[run.uid] = kind(
+            run, self._services, self._clusters, self._downloads, self.finished, self._is_held_up
+        )
         self._background.persist(driver.drive).add_done_callback(lambda _: self._drivers.pop(run.uid))
 
     async def _until_done_with(self, cluster_uid: str) -> None:

@@ -18,3 +18,6 @@ class Services:
     archive: Archive
     people: People
     secrets: Secrets
+    signing_key: bytes
+    url_for_pods: str
+    """Where pods reach this server, unless their workspace says otherwise."""

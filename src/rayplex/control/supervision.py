@@ -20,7 +20,6 @@ TAGS_TIMEOUT_S = 10
 DEATH_NOTICE_S = 1.5
 """How long after a job has failed we may still learn that a node had died under it."""
 RAY_ENDED = "The Ray cluster ended while the job ran."
-_ENTRYPOINT_FIELDS = [name for name in jobs.JobRequest.__slots__ if name.startswith("entrypoint")]
 
 logger = logging.getLogger(__name__)
 
@@ -138,7 +137,7 @@ class Supervision:
                 runtime_envs.delivered_name(name, digest), self._services.packages.path(digest)
             )
         return {
-            **{name: value for name in _ENTRYPOINT_FIELDS if (value := getattr(job.request, name))},
+            **job.request.entrypoint_fields(),
             "runtime_env": runtime_envs.as_delivered(job.request.runtime_env, job.packages),
             "metadata": {"job_name": job.submission_id, **job.request.metadata},
         }

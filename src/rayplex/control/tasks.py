@@ -1,14 +1,16 @@
 """Publishing tasks, and changing how they run."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rayplex.backends.kuberay.payload import Payload
 from rayplex.control import cron
 from rayplex.control.clock import now_ms
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.clusters import Clusters
+from rayplex.control.downloads import Downloads
 from rayplex.control.packages import Packages
 from rayplex.control.recording import record
 from rayplex.control.services import Services
@@ -16,10 +18,11 @@ from rayplex.control.workspaces import Workspaces
 from rayplex.core import admission, runtime_envs
 from rayplex.core.access import Role, User
 from rayplex.core.checks import Finding
-from rayplex.core.clusters import ClusterStatus, ClusterType
+from rayplex.core.clusters import ClusterSpec, ClusterStatus, ClusterType
 from rayplex.core.demand import Capacity, Request, why_never
-from rayplex.core.errors import ConflictError, NotFoundError
+from rayplex.core.errors import ConflictError, ForbiddenError, NotFoundError
 from rayplex.core.names import PRIMARY, invalid
+from rayplex.core.rayjobs import config
 from rayplex.core.scheduling import wishes
 from rayplex.core.scheduling.capacity import capacity_of
 from rayplex.core.tasks import Binding, Definition, Task, check_packages, check_task_name, normalise, runs_the_same
@@ -37,7 +40,11 @@ class Report:
 
 
 class Tasks:
-    def __init__(self, services: Services, workspaces: Workspaces, clusters: Clusters, packages: Packages) -> None:
+    def __init__(
+        self, services: Services, workspaces: Workspaces, clusters: Clusters, packages: Packages, downloads: Downloads
+    ) -> None:
+        self.before_deletion: list[Callable[[str, str], None]] = []
+        """Each is given a workspace and a task's name, and raises if the task is still needed."""
         self.all: dict[tuple[str, str], Task] = {}
         self.changing = asyncio.Lock()
         self.changed = Signal()
@@ -45,6 +52,7 @@ class Tasks:
         self._workspaces = workspaces
         self._clusters = clusters
         self._packages = packages
+        self._downloads = downloads
         workspaces.contents.append(
             lambda name: [f"the task {each.name}" for each in self.all.values() if each.workspace == name]
         )
@@ -128,6 +136,8 @@ class Tasks:
             definition, packages = await self._accept(
                 user, workspace, given, pinned, rebound=not update or "binding" in fields
             )
+            if definition.managed and self._clusters.is_on_kubernetes(workspace):
+                await self._check_rayjob(user, old, definition, definition.managed)
             report = await self.report(workspace, definition, packages)
             if update and runs_the_same(old.latest.definition, definition):
                 author, owners = old.latest.user, old.latest.secret_owners
@@ -159,6 +169,8 @@ class Tasks:
         ray_version, nodes = self._nodes_of(workspace, definition)
         scans = await self._packages.scan(packages[definition.package])
         notices = self._clusters.notices(workspace, definition.managed) if definition.managed else []
+        if definition.managed:
+            notices += self._downloads.notices(self._workspaces.get(workspace))
         return Report(
             [each for scan in scans for each in sorted(scan.findings(ray_version, nodes), key=lambda each: each.line)],
             notices,
@@ -206,11 +218,25 @@ class Tasks:
             name: pinned.get(name) or await self._services.packages.require(workspace, name, now_ms()) for name in names
         }
 
+    async def _check_rayjob(self, user: User, task: Task, definition: Definition, resources: ClusterSpec) -> None:
+        before = task.latest.definition if task.versions else None
+        if config.sets_pod_rights(definition.rayjob_config) and not user.server_admin:
+            # The submitter runs the task's image, so a member cannot change that under such a template either.
+            is_as_before = before and before.rayjob_config == definition.rayjob_config
+            if not (before and is_as_before and runs_the_same(before, definition)):
+                raise ForbiddenError("Only a server admin may set more than `resources` in a submitterPodTemplate.")
+        spec = self._clusters.resolved(task.workspace, resources, managed=True)
+        rayjobs, fields = (
+            self._clusters.kubernetes(task.workspace).rayjobs,
+            config.with_defaults(definition.rayjob_config),
+        )
+        await rayjobs.check(spec, definition.entrypoint, fields, Payload(task.name, user.name, {}, {}))
+
     def _nodes_of(self, workspace: str, definition: Definition) -> tuple[str, list[Capacity] | None]:
         """The target's Ray version, and all the nodes that a run can come to have; None if the binding is stale."""
         backend, binding = self._clusters.backend_of(workspace), definition.binding
         if definition.managed:
-            spec = self._clusters.resolved(workspace, definition.managed)
+            spec = self._clusters.resolved(workspace, definition.managed, managed=True)
             if not spec.most_workers:
                 raise invalid("a managed cluster needs at least one worker, or a max_count of one.")
             kinds = [(capacity_of(group, backend.worker_memory(spec)), group.most) for group in spec.worker_groups]

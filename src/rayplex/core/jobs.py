@@ -77,6 +77,11 @@ class JobRequest:
     entrypoint_resources: Resources | None = None
     entrypoint_label_selector: Mapping[str, str] | None = None
 
+    def entrypoint_fields(self) -> dict[str, Any]:
+        """As Ray's Jobs API takes them."""
+        names = (name for name in self.__slots__ if name.startswith("entrypoint"))
+        return {name: value for name in names if (value := getattr(self, name))}
+
     @property
     def driver(self) -> Shape:
         named = {"CPU": self.entrypoint_num_cpus, "GPU": self.entrypoint_num_gpus, "memory": self.entrypoint_memory}

@@ -33,6 +33,12 @@ def check_label(what: str, name: str) -> None:
         )
 
 
+def label_from(name: str, length: int) -> str:
+    """As much of any name as Kubernetes takes for an object's."""
+    stem = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return (stem if stem[:1].isalpha() else f"run-{stem}")[:length].rstrip("-")
+
+
 def invalid(reason: str) -> InvalidError:
     """ant-ray's scripts match on this opening."""
     return InvalidError(f"Invalid request, {reason}")

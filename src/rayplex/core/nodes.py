@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+GCS_PORT, RAYLET_PORT, METRICS_PORT, DASHBOARD_PORT, AGENT_PORT = 6379, 6380, 8080, 8265, 8266
+"""In a pod. Nodes that may share a machine take any that are free."""
 LOOPBACK = "127.0.0.1"
 STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Without this, Ray replaces loopback with the address that it finds by routing toward a public one."""
@@ -27,6 +29,8 @@ class NodeSpec:
     head_info_file: str | None = None
     """The head to join: its address, or the file in which it will appear. A node with neither is the head."""
     gcs_port: int = 0
+    raylet_port: int = 0
+    metrics_port: int | None = None
     ip_address: str | None = LOOPBACK
     preload: list[str] | None = None
     """The modules that the fork server imports besides Ray's own. None is no fork server."""

@@ -1,6 +1,7 @@
 """The releases of Ray that the fence and the agent are known to work with."""
 
 import re
+from functools import cache
 
 from rayplex.core.errors import InvalidError
 
@@ -8,6 +9,13 @@ OLDEST = (2, 55, 1)
 """The first that can move a tag on a live raylet."""
 NEWEST = (2, 61)
 """With any patch release."""
+
+
+@cache
+def installed_ray() -> str:
+    from importlib.metadata import version
+
+    return version("ray")
 
 
 def release_of(version: str) -> tuple[int, ...]:

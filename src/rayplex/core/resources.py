@@ -58,6 +58,8 @@ class NodeReport:
     """Its actors and bundles, which a drain has to wait out."""
     has_objects: bool = False
     drain: DrainReport | None = None
+    retired: bool = False
+    """Whether it is dead because it was stopped for being idle."""
 
     @property
     def machine(self) -> str:

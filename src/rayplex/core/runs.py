@@ -1,13 +1,12 @@
 """One execution of a published task, with the lifecycle of a RayJob."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
 from rayplex.core.jobs import Job, JobStatus, StopCause
-from rayplex.core.names import MAX_LABEL_LENGTH
+from rayplex.core.names import MAX_LABEL_LENGTH, label_from
 from rayplex.core.rayjobs import cleanup, config
 from rayplex.core.tasks import Overlap, Task, Version
 
@@ -82,6 +81,10 @@ class Run:
     log_sizes: Sequence[int] = ()
     """Of the attempts whose logs have been archived."""
     cleaned_up: bool = False
+    is_rayjob: bool = False
+    """Whether KubeRay runs it; see `rayjobs/following.py`."""
+    ray_cluster: str | None = None
+    """The name of the RayCluster of a RayJob's attempt."""
 
     @property
     def finished(self) -> bool:
@@ -104,6 +107,8 @@ class Run:
 
     @property
     def submission_id(self) -> str:
+        if self.is_rayjob:
+            return str(self.cluster)
         return f"{self.task}-{self.number}-{self.uid[:5]}{f'.{self.attempt}' if self.attempt > 1 else ''}"
 
     @property
@@ -138,6 +143,10 @@ class Run:
 def new_run(uid: str, task: Task, version: Version, user: str, scheduled: bool, now_ms: int) -> Run:
     suspend = bool(version.definition.rayjob_config.get("suspend"))
     return Run(uid, task.workspace, task.name, task.runs + 1, version, user, scheduled, now_ms, suspend=suspend)
+
+
+def cluster_name(run: Run, uid: str) -> str:
+    return f"{label_from(run.task, MAX_LABEL_LENGTH - 6)}-{uid[:5]}"
 
 
 def is_due(overlap: Overlap, unfinished: Sequence[Run]) -> bool:
@@ -181,9 +190,7 @@ def proceed(run: Run, new_uid: str, now_ms: int) -> Run:
     if run.suspend:
         return run if run.phase is Phase.SUSPENDED else run.to(Phase.SUSPENDED, ending=None)
     binding = run.version.definition.binding
-    stem = re.sub(r"[^a-z0-9]+", "-", run.task.lower()).strip("-")[: MAX_LABEL_LENGTH - 10].rstrip("-")
-    name = f"{stem}-{new_uid[:5]}" if stem[:1].isalpha() else "-".join(filter(None, ("run", stem, new_uid[:5])))
-    cluster, cluster_uid = (binding.cluster, binding.uid) if binding else (name, new_uid)
+    cluster, cluster_uid = (binding.cluster, binding.uid) if binding else (cluster_name(run, new_uid), new_uid)
     fresh = {"attempt": run.attempt + 1, "started_ms": now_ms, "job_status": None, "ending": None}
     return run.to(Phase.INITIALIZING, cluster=cluster, cluster_uid=cluster_uid, **fresh)
 

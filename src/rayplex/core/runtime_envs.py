@@ -67,7 +67,12 @@ def delivered_name(name: str, digest: str) -> str:
 
 
 def as_delivered(runtime_env: Mapping[str, Any], digests: Mapping[str, str]) -> dict[str, Any]:
-    renamed = {UPLOADED + name: UPLOADED + delivered_name(name, digest) for name, digest in digests.items()}
+    return with_uris(runtime_env, {name: UPLOADED + delivered_name(name, digest) for name, digest in digests.items()})
+
+
+def with_uris(runtime_env: Mapping[str, Any], uris: Mapping[str, str]) -> dict[str, Any]:
+    """`uris` has where each uploaded package is to be found."""
+    renamed = {UPLOADED + name: uri for name, uri in uris.items()}
     delivered = dict(runtime_env)
     if working_dir := runtime_env.get("working_dir"):
         delivered["working_dir"] = renamed.get(working_dir, working_dir)

@@ -7,11 +7,13 @@ from typing import Any
 
 from rayplex.core import admission
 from rayplex.core.clusters import ClusterSpec, check_spec
+from rayplex.core.errors import NotFoundError
 from rayplex.core.jobs import JobRequest
 from rayplex.core.names import check_name, invalid
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.rayjobs import config
-from rayplex.core.runtime_envs import UPLOADED
+from rayplex.core.runtime_envs import UPLOADED, uploaded_packages
+from rayplex.core.workspaces import KUBERAY
 
 KEPT_VERSIONS = 5
 MAX_NAME_LENGTH = 63
@@ -115,6 +117,12 @@ class Task:
     def latest(self) -> Version:
         return self.versions[-1]
 
+    def version(self, number: int | None) -> Version:
+        """With no `number`, the latest."""
+        if found := next((each for each in reversed(self.versions) if number in (None, each.number)), None):
+            return found
+        raise NotFoundError(f"The task {self.name} has no version {number}. The latest {KEPT_VERSIONS} are kept.")
+
     def with_version(
         self,
         definition: Definition,
@@ -171,5 +179,9 @@ def normalise(definition: Definition, backend: str) -> Definition:
     check_packages(definition)
     rayjob = config.normalise(definition.rayjob_config, definition.managed is not None, backend, definition.autoscaling)
     definition = replace(definition, rayjob_config=rayjob)
-    admission.normalise(definition.job_request(), None)
+    request = admission.normalise(definition.job_request(), None)
+    if definition.managed and backend == KUBERAY:
+        for name in uploaded_packages(request.runtime_env):
+            if not name.endswith((".zip", ".whl")):
+                raise invalid(f"a RayJob can fetch folders, zip files and wheels, and {name} is none of those.")
     return definition

@@ -1,5 +1,6 @@
 """Looks inside packages, without unpacking them."""
 
+import io
 import lzma
 import posixpath
 import tarfile
@@ -19,6 +20,7 @@ MAX_ZIP_INDEX_BYTES = 20 * 2**20
 MAX_TAR_HEADER_BYTES, _USUAL_TAR_HEADER_BYTES = 2**20, 2048
 MAX_SOURCE_BYTES = 2**20
 MAX_CHECKED_BYTES = 16 * 2**20
+_PIECE_BYTES = 2**20
 _DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
@@ -44,6 +46,34 @@ def check(path: Path, name: str) -> None:
                 raise invalid(f"the archive's entry {entry[:200]!r} would be unpacked outside its folder.")
     except _DAMAGE as error:
         raise invalid(f"the archive cannot be read: {error}.") from error
+
+
+def in_one_folder(path: Path) -> Iterator[bytes]:
+    """The zip file again, piece by piece, with all that it has inside one folder."""
+    out = _Pieces()
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(out, "w") as target:
+        for entry in source.infolist():
+            moved = zipfile.ZipInfo(f"package/{entry.filename}", entry.date_time)
+            moved.external_attr, moved.file_size = entry.external_attr, entry.file_size
+            with source.open(entry) as content, target.open(moved, "w") as copy:
+                while piece := content.read(_PIECE_BYTES):
+                    copy.write(piece)
+                    if len(out.written) >= _PIECE_BYTES:
+                        yield out.take()
+    yield out.take()
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self) -> None:
+        self.written = bytearray()
+
+    def write(self, piece: Any) -> int:
+        self.written += piece
+        return len(piece)
+
+    def take(self) -> bytes:
+        taken, self.written = self.written, bytearray()
+        return bytes(taken)
 
 
 def scan(path: Path) -> list[checks.Scan]:

@@ -289,6 +289,16 @@ task = Table(
     Column("state", JSON, nullable=False),
 )
 
+service = Table(
+    "service",
+    metadata,
+    Column("workspace", Words, primary_key=True),
+    Column("task", Words, primary_key=True),
+    Column("state", JSON, nullable=False),
+    # No RayService is left running with no task to show it.
+    ForeignKeyConstraint(["workspace", "task"], ["task.workspace", "task.name"]),
+)
+
 run = Table(
     "run",
     metadata,

@@ -39,6 +39,7 @@ class RayNode:
     has_objects: bool
     raylet_address: str
     log_address: str
+    retired: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def _node(node: Any) -> RayNode:
         any("object_store_memory" in activity for activity in activities),
         f"{node.node_manager_address}:{node.node_manager_port}",
         f"{node.node_manager_address}:{node.metrics_agent_port}",
+        node.death_info.reason == node.death_info.AUTOSCALER_DRAIN_IDLE,
     )
 
 

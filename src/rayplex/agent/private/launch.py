@@ -85,6 +85,14 @@ def _quiet_dashboard(folder: Path) -> dict[str, str]:
     }
 
 
+def _redis() -> dict[str, Any]:
+    """For a fault-tolerant GCS, from the variables that KubeRay sets."""
+    if not (address := os.environ.get("RAY_REDIS_ADDRESS")):
+        return {}
+    login = {f"redis_{each}": os.environ.get(f"REDIS_{each.upper()}", "") for each in ("username", "password")}
+    return {"external_addresses": [address, address], "num_redis_shards": 1, **login}
+
+
 def launch(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> list[int]:
     """Calls `on_ready` once the node is in the cluster. Returns the pids without which it cannot go on."""
     head = spec.gcs_address is None
@@ -92,6 +100,9 @@ def launch(spec: NodeSpec, on_ready: Callable[[NodeInfo], None]) -> list[int]:
     params = RayParams(
         gcs_address=spec.gcs_address,
         gcs_server_port=spec.gcs_port if head else None,
+        node_manager_port=spec.raylet_port,
+        metrics_export_port=spec.metrics_port,
+        **(_redis() if head else {}),
         node_ip_address=spec.ip_address or services.get_node_ip_address(spec.gcs_address),
         temp_dir=spec.folder,
         num_cpus=spec.cpus,

@@ -92,12 +92,13 @@ class ServerStatus(BaseModel):
 
 
 class DiagnosticsModel(BaseModel):
+    diagnosis: Sequence[str]
     events: Sequence[EventModel]
     logs: Mapping[str, str]
 
     @classmethod
     def of(cls, found: Diagnostics) -> "DiagnosticsModel":
-        return cls(events=list(map(EventModel.of, found.events)), logs=found.logs)
+        return cls(diagnosis=found.diagnosis, events=list(map(EventModel.of, found.events)), logs=found.logs)
 
 
 class Attachment(Body):

@@ -1,7 +1,9 @@
 """Workspaces and their secrets."""
 
+from typing import Any
+
 from fastapi import APIRouter
-from pydantic import StrictBool, StrictFloat, StrictInt
+from pydantic import Field, StrictBool, StrictFloat, StrictInt
 
 from rayplex.api.requests import WORKSPACE, Body, Caller, Plane
 from rayplex.core.secrets import Secret
@@ -19,11 +21,16 @@ class WorkspaceSettings(Body):
     max_cpus: StrictFloat | None = None
     max_gpus: StrictInt | None = None
     max_memory: StrictInt | None = None
+    kubeconfig: str | None = Field(None, max_length=4096, description="A path on the server's machine.")
+    kube_context: str | None = Field(None, max_length=1000)
+    server_url: str | None = Field(None, max_length=1000, description="Where pods reach this server.")
+    pod_settings: dict[str, Any] | None = None
 
 
 class NewWorkspace(WorkspaceSettings):
     name: str
     backend: str = LOCAL
+    namespace: str | None = None
 
 
 class SecretValue(Body):

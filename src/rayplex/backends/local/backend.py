@@ -13,14 +13,13 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, replace
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
 
 from rayplex import __version__
+from rayplex.backends.contract import Unwatched
 from rayplex.backends.local import node_logs
 from rayplex.backends.local.inheritance import inherited
 from rayplex.backends.local.processes import Process, end, first_to_end
@@ -28,6 +27,7 @@ from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, WorkerGrou
 from rayplex.core.errors import UnavailableError
 from rayplex.core.names import invalid
 from rayplex.core.nodes import STAY_ON_LOOPBACK, NodeSpec, preload_setting
+from rayplex.core.ray_versions import installed_ray
 from rayplex.core.resources import MACHINE_LABEL
 from rayplex.files import read_json, secret, write_json
 
@@ -47,9 +47,7 @@ def end_cluster(folder: Path) -> None:
         link.unlink()
 
 
-class LocalBackend:
-    runs_images = False
-
+class LocalBackend(Unwatched):
     def __init__(self, clusters_folder: Path, work_dir: Path) -> None:
         self._clusters_folder = clusters_folder
         self._work_dir = work_dir
@@ -57,15 +55,15 @@ class LocalBackend:
 
     @property
     def fixed_ray_version(self) -> str:
-        return _installed_ray()
+        return installed_ray()
 
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
         check_local_size(spec)
-        if spec.ray_version not in (None, _installed_ray()):
+        if spec.ray_version not in (None, installed_ray()):
             raise invalid(
-                f"ray_version is {spec.ray_version}, and the local backend can run only its own, {_installed_ray()}."
+                f"ray_version is {spec.ray_version}, and the local backend can run only its own, {installed_ray()}."
             )
-        return replace(spec, ray_version=_installed_ray())
+        return replace(spec, ray_version=installed_ray())
 
     def not_honoured(self, spec: ClusterSpec) -> list[str]:
         notices = (
@@ -112,7 +110,9 @@ class LocalBackend:
                 await asyncio.to_thread(agent.start, "rayplex.agent", [head["gcs_address"]], env)
             return AgentAddress((await _ready(agent))["address"], token)
 
-    async def add_workers(self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str]) -> None:
+    async def add_workers(
+        self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
+    ) -> None:
         async with self._locks[cluster.uid]:
             if Process(self._folder(cluster), _HEAD).is_running():
                 if stuck := [each for each in self._workers(cluster) if (each.info() or {}).get("node_id") in dead]:
@@ -219,11 +219,6 @@ def _claim_gpus(folder: Path, worker: str, count: int) -> list[str]:
             raise UnavailableError(f"The nodes have more GPUs than CUDA_VISIBLE_DEVICES={visible} allows.")
         write_json(claims_file, claims)
     return claims[worker]
-
-
-@cache
-def _installed_ray() -> str:
-    return version("ray")
 
 
 def _make_ray_folder(folder: Path) -> None:

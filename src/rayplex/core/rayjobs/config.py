@@ -12,7 +12,11 @@ from rayplex.core.rayjobs.reading import amount, choice, flag, keys, refusal, wh
 Config = Mapping[str, Any]
 
 _MODES = ("K8sJobMode", "HTTPMode", "InteractiveMode", "SidecarMode")
-_EXCLUDED_BY_MODE = {"InteractiveMode": ("backoffLimit",), "SidecarMode": ("submitterConfig", "submitterPodTemplate")}
+_OF_A_SUBMITTER_POD = ("submitterConfig", "submitterPodTemplate")
+_EXCLUDED_BY_MODE = {
+    "InteractiveMode": ("backoffLimit", *_OF_A_SUBMITTER_POD),
+    **dict.fromkeys(("HTTPMode", "SidecarMode"), _OF_A_SUBMITTER_POD),
+}
 
 
 def normalise(given: Config, managed: bool, backend: str, autoscaling: bool = False) -> dict[str, Any]:
@@ -31,7 +35,7 @@ def normalise(given: Config, managed: bool, backend: str, autoscaling: bool = Fa
         if config.get("suspend"):
             check_suspendable(config)
     for name in _EXCLUDED_BY_MODE.get(config.get("submissionMode", ""), ()):
-        if config.get(name):
+        if config.get(name, 0) != 0:
             raise refusal(name, f"cannot be used in {config['submissionMode']}")
     return config
 
@@ -39,6 +43,19 @@ def normalise(given: Config, managed: bool, backend: str, autoscaling: bool = Fa
 def with_defaults(config: Config) -> dict[str, Any]:
     """For a RayJob-managed cluster. A policy that is given in any part gets nothing added."""
     return {**({} if config.keys() & cleanup.FIELDS else cleanup.DEFAULTS), **config}
+
+
+def sets_pod_rights(config: Config) -> bool:
+    """Whether it says more of the submitter's pod than its size. A pod can be given the rights of a whole machine."""
+    template = config.get("submitterPodTemplate", {})
+    spec = template.get("spec", {})
+    first, *others = spec.get("containers") or [{}]
+    more = (
+        template.keys() - {"spec"},
+        spec.keys() - {"containers", "restartPolicy"},
+        first.keys() - {"name", "resources"},
+    )
+    return any((*more, others))
 
 
 def check_suspendable(config: Config) -> None:
@@ -50,6 +67,19 @@ def _mapping(path: str, value: object) -> dict[str, Any]:
     if not isinstance(value, dict):
         raise refusal(path, "must hold keys with values")
     return value
+
+
+def _pod_template(path: str, value: object) -> dict[str, Any]:
+    """Kubernetes checks the rest."""
+    template = _mapping(path, value)
+    spec = _mapping(f"{path}.spec", template.get("spec", {}))
+    _mapping(f"{path}.metadata.labels", _mapping(f"{path}.metadata", template.get("metadata", {})).get("labels", {}))
+    containers = spec.get("containers", [])
+    if not (isinstance(containers, list) and all(isinstance(each, dict) for each in containers)):
+        raise refusal(f"{path}.spec.containers", "must be a list of containers")
+    if spec.get("restartPolicy", "Never") not in ("Never", "OnFailure"):
+        raise refusal(f"{path}.spec.restartPolicy", "must be Never or OnFailure")
+    return template
 
 
 def _resources(path: str, value: Any) -> dict[str, float]:
@@ -81,5 +111,5 @@ _READERS: Mapping[str, Callable[[str, Any], Any]] = {
     "metadata": _strings,
     "submissionMode": partial(choice, choices=_MODES),
     "submitterConfig": _submitter,
-    "submitterPodTemplate": _mapping,
+    "submitterPodTemplate": _pod_template,
 }

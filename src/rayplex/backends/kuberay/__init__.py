@@ -1,0 +1,1 @@
+"""Clusters, runs and services on Kubernetes, where KubeRay's operator runs the pods."""

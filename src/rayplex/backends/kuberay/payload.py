@@ -1,0 +1,28 @@
+"""A task's code and settings in the form in which they reach pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from rayplex.backends.kuberay.api import Object
+from rayplex.backends.kuberay.templates import from_secret
+
+
+@dataclass(frozen=True)
+class Payload:
+    task: str
+    user: str
+    runtime_env: Mapping[str, Any]
+    """With URLs for its packages."""
+    secrets: Mapping[str, str]
+
+    def secret_entries(self) -> dict[str, bytes]:
+        return {_key(name): value.encode() for name, value in self.secrets.items()}
+
+    def env(self, secret: str) -> list[Object]:
+        """The pods are this task's alone, so its secrets are their variables, and appear in no spec."""
+        return [from_secret(name, secret, _key(name)) for name in self.secrets]
+
+
+def _key(name: str) -> str:
+    return f"env.{name}"

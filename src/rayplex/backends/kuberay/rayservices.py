@@ -1,0 +1,122 @@
+"""A published Serve application as a RayService."""
+
+import hashlib
+import hmac
+import json
+
+from rayplex.backends.kuberay import diagnosis, evidence, status
+from rayplex.backends.kuberay.api import SERVICES, Object
+from rayplex.backends.kuberay.mirror import is_going
+from rayplex.backends.kuberay.namespace import Namespace
+from rayplex.backends.kuberay.payload import Payload
+from rayplex.backends.kuberay.rayjob_spec import as_yaml
+from rayplex.backends.kuberay.templates import Blueprint, secret_name
+from rayplex.core.errors import ConflictError
+from rayplex.core.serving import Deployment, Service, ServiceHealth, ServiceStatus
+
+SERVE_PORT = 8000
+_REVISION = "rayplex/revision"
+_APPLICATION = "app"
+
+
+class RayServices:
+    def __init__(self, namespace: Namespace, key: bytes) -> None:
+        """`key` keeps a Secret's name from telling anything of its values."""
+        self._namespace = namespace
+        self._key = key
+
+    def is_behind(self, service: Service) -> bool:
+        """Whether its RayService is known to be missing, or to be of an earlier deployment."""
+        found = self._namespace.services.one_of(service.uid)
+        revision = found and found["metadata"].get("annotations", {}).get(_REVISION)
+        return self._namespace.synced and revision != str(service.revision)
+
+    async def check(self, service: Service, payload: Payload) -> None:
+        await self._namespace.require_synced()
+        try:
+            await self._namespace.api.create(SERVICES, self._manifest(service, payload), dry_run=True)
+        except ConflictError as error:
+            if not self._namespace.services.of(service.uid):
+                raise ConflictError(
+                    f"The namespace already has a RayService {service.name} that is not this task's."
+                ) from error
+
+    async def apply(self, service: Service, payload: Payload) -> None:
+        """The operator rolls new code out on the same cluster, and moves to a new one for anything else."""
+        namespace, wanted = self._namespace, self._manifest(service, payload)
+        if (found := namespace.services.one_of(service.uid)) is None:
+            # Until its revision is noted, the next server goes through all of this again.
+            found = await namespace.services.create(wanted)
+        if payload.secrets:
+            meta = found["metadata"]
+            owner = {"apiVersion": SERVICES.version, "kind": SERVICES.name, "name": meta["name"], "uid": meta["uid"]}
+            metadata = {"name": self._secret(service, payload), "labels": meta["labels"], "ownerReferences": [owner]}
+            await namespace.put_secret(metadata, payload.secret_entries())
+        annotations = {**found["metadata"].get("annotations", {}), _REVISION: str(service.revision)}
+        await namespace.services.patch(found, {"/spec": wanted["spec"], "/metadata/annotations": annotations})
+
+    async def remove(self, service: Service) -> None:
+        namespace = self._namespace
+        await namespace.require_synced()
+        for each in namespace.services.of(service.uid):
+            await namespace.services.delete(each)
+        await namespace.until(service.uid, lambda: not namespace.services.of(service.uid))
+
+    async def logs(self, service: Service) -> dict[str, str]:
+        return await evidence.gather(self._namespace, service.uid)
+
+    def health(self, service: Service) -> ServiceHealth:
+        namespace = self._namespace
+        found = namespace.services.one_of(service.uid) or {"metadata": {}}
+        reported = found.get("status", {})
+        active, pending = (reported.get(each, {}) for each in ("activeServiceStatus", "pendingServiceStatus"))
+        moving = status.holds(found, "UpgradeInProgress")
+        newest = pending if moving or not active.get("rayClusterName") else active
+        application = newest.get("applicationStatuses", {}).get(_APPLICATION, {})
+        state, serving = application.get("status"), status.holds(found, "Ready")
+        behind = self.is_behind(service) or reported.get("observedGeneration") != found["metadata"].get("generation")
+        problems = namespace.problems(service.uid)
+        if service.removing or is_going(found):
+            now = ServiceStatus.DELETING
+        elif (state in ("DEPLOY_FAILED", "UNHEALTHY") and not behind) or any(each.hopeless for each in problems):
+            now = ServiceStatus.UNHEALTHY
+        elif serving:
+            now = ServiceStatus.UPDATING if moving or behind or state != "RUNNING" else ServiceStatus.READY
+        else:
+            now = ServiceStatus.UNHEALTHY if active.get("rayClusterName") and not moving else ServiceStatus.STARTING
+        rollout = f"Moving to the new cluster {pending.get('rayClusterName')}." if moving else None
+        unseen = diagnosis.NO_OPERATOR.format(kind=SERVICES.name, namespace=namespace.api.namespace)
+        messages = (
+            namespace.problem,
+            problems[0].text if problems and now is not ServiceStatus.READY else None,
+            application.get("message", "").strip().rpartition("\n")[2],
+            rollout,
+            unseen if found.get("spec") and not reported else None,
+        )
+        deployments = [
+            Deployment(name, each.get("status", ""), each.get("message") or None)
+            for name, each in sorted(application.get("serveDeploymentStatuses", {}).items())
+        ]
+        endpoint = f"http://{service.name}-serve-svc.{namespace.api.namespace}.svc:{SERVE_PORT}{service.route_prefix}"
+        endpoints = reported.get("numServeEndpoints", 0)
+        return ServiceHealth(now, next(filter(None, messages), None), serving, endpoint, endpoints, deployments)
+
+    def _secret(self, service: Service, payload: Payload) -> str:
+        """New values get a new name, and so new pods."""
+        content = json.dumps([service.uid, sorted(payload.secrets.items())]).encode()
+        return f"{secret_name(service.uid)}-{hmac.new(self._key, content, hashlib.sha256).hexdigest()[:8]}"
+
+    def _manifest(self, service: Service, payload: Payload) -> Object:
+        labels, env = self._namespace.labels(service.uid), payload.env(self._secret(service, payload))
+        blueprint = Blueprint(self._namespace.workspace, service.resources, labels, None, env=env)
+        application = {
+            "name": _APPLICATION,
+            "import_path": service.import_path,
+            "route_prefix": service.route_prefix,
+            "runtime_env": payload.runtime_env,
+        }
+        spec = {
+            "serveConfigV2": as_yaml({"applications": [application]}),
+            "rayClusterConfig": blueprint.dedicated(fault_tolerant=True),
+        }
+        return {"metadata": {"name": service.name, "labels": labels, "annotations": {_REVISION: ""}}, "spec": spec}
