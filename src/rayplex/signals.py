@@ -1,7 +1,6 @@
 """Waiting for something to change, in asyncio."""
 
 import asyncio
-import contextlib
 import time
 from collections.abc import Callable, Iterable
 
@@ -14,18 +13,21 @@ class Signal:
 
     def notify(self) -> None:
         for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+            _wake(waiter)
 
     async def wait(self, timeout: float | None = None) -> None:
         """Returns at the next `notify`, or after `timeout` seconds."""
-        waiter = asyncio.get_running_loop().create_future()
+        # Before Python 3.12, `asyncio.wait_for` swallows a cancellation that comes together with a `notify`.
+        loop = asyncio.get_running_loop()
+        waiter = loop.create_future()
+        alarm = None if timeout is None else loop.call_later(timeout, _wake, waiter)
         self._waiters.add(waiter)
         try:
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(waiter, timeout)
+            await waiter
         finally:
             self._waiters.discard(waiter)
+            if alarm:
+                alarm.cancel()
 
     async def until(self, condition: Callable[[], object], timeout: float | None = None) -> bool:
         """Whether `condition` held, now or at a `notify`, within `timeout` seconds."""
@@ -36,6 +38,11 @@ class Signal:
                 return False
             await self.wait(left)
         return True
+
+
+def _wake(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
 
 
 async def until_any(signals: Iterable[Signal], condition: Callable[[], object], timeout: float | None = None) -> bool:
