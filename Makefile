@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+KUBERNETES := .peers/kubernetes
+KUBERAY := github.com/ray-project/kuberay/ray-operator@v1.7.0
 
-.PHONY: demo test test-oldest test-torch lint bench install lock
+.PHONY: demo test test-oldest test-torch kubernetes-tools lint bench install lock
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -21,6 +23,15 @@ test-torch: install
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers/torch
 	$(BIN)/uv pip install --quiet --python .peers/torch/bin/python --compile-bytecode -r requirements.lock --group torch -e .
 	.peers/torch/bin/python -m pytest -k torch tests/programs
+
+# An API server, KubeRay's CRDs and Helm, for the tests. It needs micromamba and Go.
+kubernetes-tools: $(KUBERNETES)/crds
+
+$(KUBERNETES)/crds:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(KUBERNETES) --override-channels --channel conda-forge \
+		kubernetes-server=1.34 kubernetes-client=1.34 kubernetes-helm etcd
+	go mod download $(KUBERAY)
+	cp --recursive --no-preserve=mode "$$(go env GOMODCACHE)/$(KUBERAY)/config/crd/bases" $@
 
 lint: install
 	$(BIN)/ruff check

@@ -5,7 +5,9 @@ from hypothesis import settings
 
 from tests.support.deployment import Deployment
 from tests.support.interpreters import interpreter_without_rayplex
+from tests.support.kubernetes import Kubernetes
 from tests.support.rayless import Rayless
+from tests.support.workspaces import Server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -36,6 +38,28 @@ def rayless(tmp_path_factory):
     """A shared server that needs no Ray. Its cluster `default` has four simulated nodes of type a."""
     with Rayless(tmp_path_factory.mktemp("rayless")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory):
+    """A shared server that starts with no cluster."""
+    started = Server(tmp_path_factory.mktemp("server")).start()
+    yield started
+    started.rayplex("down")
+    started.crash()
+
+
+@pytest.fixture(scope="session")
+def kubernetes(tmp_path_factory):
+    with Kubernetes(tmp_path_factory.mktemp("kubernetes")) as found:
+        yield found
+
+
+@pytest.fixture
+def objects(kubernetes):
+    """Of a new namespace."""
+    with kubernetes.namespace() as namespace:
+        yield namespace
 
 
 @pytest.fixture

@@ -6,9 +6,12 @@ import shutil
 import pytest
 
 
+def missing(reason):
+    """The test is skipped, or fails if RAYPLEX_TEST_EVERYTHING is set."""
+    (pytest.fail if os.environ.get("RAYPLEX_TEST_EVERYTHING") else pytest.skip)(reason)
+
+
 def require(name, *folders):
-    """The program's path. Without it the test is skipped, or fails if RAYPLEX_TEST_EVERYTHING is set."""
+    """The program's path."""
     path = shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, folders)]))
-    if path is None:
-        (pytest.fail if os.environ.get("RAYPLEX_TEST_EVERYTHING") else pytest.skip)(f"{name} is not installed")
-    return path
+    return path or missing(f"{name} is not installed")

@@ -15,7 +15,7 @@ from rayplex.core import quantities
 
 
 def _pod_settings(path: str) -> dict[str, Any]:
-    from rayplex.yaml_file import read_yaml
+    from rayplex.cli.yaml_file import read_yaml
 
     return read_yaml(FILE.convert(path, None, None)).mapping()
 

@@ -57,7 +57,7 @@ def _role(pod: Object) -> str:
 def _unschedulable(who: str, pod: Object, cause: str) -> Problem:
     wanted = pod["spec"]["containers"][0].get("resources", {}).get("requests", {})
     if short := [name for name in wanted if f"Insufficient {name}" in cause]:
-        needs = " and ".join(f"{_RESOURCES.get(name, name)} ({wanted[name]})" for name in short)
+        needs = " and ".join(f"{_RESOURCES.get(name, name)} ({_readable(wanted[name])})" for name in short)
         return Problem(f"{who} fits no Kubernetes node: none has enough free {needs}. Ask for less, or add nodes.")
     return Problem(f"{who} cannot be scheduled: {cause}. Check the workspace's pod settings against the nodes.")
 
@@ -78,9 +78,15 @@ def _of_container(who: str, seen: dict[str, Any], spec: Object, going: bool) -> 
         return Problem(mismatch[1], hopeless=True, lasting=True)
     is_down = not seen["ready"] and seen["restartCount"] >= HOPELESS_RESTARTS
     if ended.get("reason") == "OOMKilled":
-        limit = spec.get("resources", {}).get("limits", {}).get("memory", "its node's")
-        return Problem(f"{who} was killed for using more than its memory of {limit}. Give it more.", is_down, True)
+        limit = spec.get("resources", {}).get("limits", {}).get("memory")
+        most = f"its memory of {_readable(limit)}" if limit else "its node has"
+        return Problem(f"{who} was killed for using more than {most}. Give it more.", is_down, True)
     if ended.get("exitCode") and not going and (reason == "CrashLoopBackOff" or is_down):
         line = last_words.rpartition("\n")[2] or ended.get("reason")
         return Problem(f"{who} keeps crashing, with exit code {ended['exitCode']}: {line}", is_down, True)
     return None
+
+
+def _readable(quantity: str) -> str:
+    """We give memory in bytes."""
+    return f"{round(int(quantity) / 2**30, 2):g} GiB" if quantity.isdigit() and int(quantity) > 2**24 else quantity

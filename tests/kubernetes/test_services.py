@@ -1,0 +1,76 @@
+"""Services on a real API server. There is no operator: each test writes the statuses itself."""
+
+import json
+
+import httpx
+import pytest
+
+from tests.support.deployment import eventually
+from tests.support.stand_in import report_service
+
+pytestmark = pytest.mark.usefixtures("no_operator")
+
+
+def application(objects):
+    return json.loads(objects.get("rayservices", "api")["spec"]["serveConfigV2"])["applications"][0]
+
+
+def deploy(site, objects, source, *flags):
+    site.publish("api", source, "--managed", *flags)
+    site.rayplex("service", "deploy", "api")
+    revision = str(site.client().get_service("api").version)
+    eventually(
+        lambda: (
+            [each["metadata"]["annotations"]["rayplex/revision"] for each in objects.list("rayservices")] == [revision]
+        )
+    )
+
+
+def status(site):
+    return site.client().get_service("api").status
+
+
+def test_readiness_endpoint_and_rollout_are_shown(site, objects):
+    deploy(site, objects, "app = 1")
+    first = application(objects)
+    assert (first["import_path"], first["route_prefix"], status(site)) == ("main:app", "/", "STARTING")
+    report_service(objects, "api", "RUNNING")
+    eventually(lambda: status(site) == "READY")
+    assert f"http://api-serve-svc.{objects.name}.svc:8000/" in site.rayplex("service", "list").stdout
+
+    deploy(site, objects, "app = 2", "--workers", 2)
+    assert status(site) == "UPDATING"
+    report_service(objects, "api", "DEPLOYING", moving_to="api-next")
+    eventually(lambda: site.client().get_service("api").message == "Moving to the new cluster api-next.")
+    assert httpx.get(first["runtime_env"]["working_dir"], trust_env=False).is_success
+    report_service(objects, "api", "DEPLOY_FAILED", moving_to="api-next", message="Traceback\nImportError: no model\n")
+
+    eventually(lambda: status(site) == "UNHEALTHY")
+    found = site.client().get_service("api")
+    assert (found.message, found.serving, found.version) == ("ImportError: no model", True, 2)
+
+
+def test_a_service_holds_its_task_and_quota_until_it_is_deleted(site, objects):
+    site.client().update_workspace(max_clusters=1)
+    site.client().set_secret("API_KEY", "the-value")
+    deploy(site, objects, "app = 1", "--secret", "API_KEY")
+    url = application(objects)["runtime_env"]["working_dir"]
+    assert "the-value" not in json.dumps(objects.list("rayservices"))
+    assert objects.list("secrets")[0]["metadata"]["ownerReferences"][0]["kind"] == "RayService"
+    assert "runs as a service" in site.refused("task", "delete", "api", "--yes")
+    assert "max_clusters 1" in site.refused("cluster", "create", "more")
+
+    site.server.crash()
+    objects.delete("rayservices", "api")
+    site.server.start()
+    eventually(lambda: objects.list("rayservices"))
+    site.rayplex("service", "delete", "api", "--yes", "--wait")
+
+    assert objects.list("rayservices") == []
+    assert httpx.get(url, trust_env=False).status_code == 403
+
+
+def test_a_local_workspace_has_no_services(server):
+    with server.workspace() as local:
+        local.publish("api", "app = 1", "--managed")
+        assert "not on Kubernetes" in local.refused("service", "deploy", "api")

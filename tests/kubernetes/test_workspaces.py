@@ -1,0 +1,92 @@
+"""What is checked when a workspace is put on Kubernetes."""
+
+import json
+
+import pytest
+
+from rayplex.client import ForbiddenError
+from tests.support.deployment import eventually
+
+
+def refusal(server, *flags):
+    done = server.rayplex("workspace", "create", "refused", "--backend", "kuberay", *flags, check=False)
+    assert done.returncode != 0
+    return done.stderr
+
+
+def test_a_missing_namespace_kubeconfig_or_pod_is_named(server, kubernetes):
+    assert "no namespace nowhere" in refusal(server, "--namespace", "nowhere", "--kubeconfig", kubernetes.kubeconfig)
+    assert "cannot use the kubeconfig" in refusal(server, "--namespace", "a", "--kubeconfig", server.folder / "none")
+    assert "needs a namespace" in refusal(server, "--kubeconfig", kubernetes.kubeconfig)
+    assert "needs a kubeconfig" in refusal(server, "--namespace", "a")
+
+
+def test_a_broken_kubeconfig_is_not_quoted(server):
+    (path := server.folder / "broken").write_text("users: [{token: hunter2")
+
+    message = refusal(server, "--namespace", "a", "--kubeconfig", path)
+
+    assert "not valid YAML" in message
+    assert "hunter2" not in message
+
+
+def test_each_missing_permission_is_named(server, kubernetes, objects):
+    objects.create("serviceaccounts", {"metadata": {"name": "reader"}})
+    rules = [{"apiGroups": ["", "ray.io"], "resources": ["*"], "verbs": ["get", "list", "watch", "create", "update"]}]
+    objects.create("roles", {"metadata": {"name": "reader"}, "rules": rules})
+    binding = {
+        "subjects": [{"kind": "ServiceAccount", "name": "reader"}],
+        "roleRef": {"kind": "Role", "name": "reader"},
+    }
+    objects.create("rolebindings", {"metadata": {"name": "reader"}, **binding})
+
+    kubeconfig = kubernetes.kubeconfig_of(objects.name, "reader")
+    message = refusal(server, "--namespace", objects.name, "--kubeconfig", kubeconfig)
+
+    assert "patch rayclusters.ray.io, delete rayclusters.ray.io" in message
+    assert message.endswith("delete secrets.\n")
+
+
+@pytest.mark.usefixtures("no_operator")
+def test_a_missing_crd_is_named(server, kubernetes, objects):
+    url = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/rayservices.ray.io"
+    index = [each["name"] for each in kubernetes.http.get(url).json()["spec"]["versions"]].index("v1")
+
+    def serve(served):
+        step = {"op": "replace", "path": f"/spec/versions/{index}/served", "value": served}
+        kubernetes.http.patch(url, content=json.dumps([step]), headers={"content-type": "application/json-patch+json"})
+        eventually(lambda: kubernetes.http.get(objects.path("rayservices")).is_success == served)
+
+    serve(False)
+    try:
+        message = refusal(server, "--namespace", objects.name, "--kubeconfig", kubernetes.kubeconfig)
+    finally:
+        serve(True)
+    assert "lacks the CRD rayservices.ray.io" in message
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("nodeSelecter: {}", "did you mean nodeSelector"),
+        ("tolerations: {key: gpu}", "tolerations must be a list"),
+        ("gpuWorkers: {tolerations: [{kye: gpu}]}", "tolerations[0].kye"),
+        ("gcsFaultToleranceOptions: {redisAddress: a, redisPassword: {value: b}}", "needs a valueFrom"),
+    ],
+)
+def test_wrong_pod_settings_are_refused(site, settings, cause):
+    (path := site.server.folder / "pods.yaml").write_text(settings)
+
+    done = site.server.rayplex("workspace", "update", site.name, "--pod-settings", path, check=False)
+
+    assert cause in done.stderr
+    assert site.client().get_workspace().pod_settings is None
+
+
+def test_only_a_server_admin_sets_pod_settings(site):
+    admin = site.client()
+    admin.create_user(site.name, {site.name: "admin"})
+    theirs = site.client(token=admin.create_token(site.name).token)
+
+    with pytest.raises(ForbiddenError):
+        theirs.update_workspace(pod_settings={"serviceAccountName": "root"})
