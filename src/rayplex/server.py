@@ -28,6 +28,7 @@ def run(
     tls: ssl.SSLContext | None,
     work_dir: Path,
     database_url: str | None,
+    namespace: str | None,
 ) -> None:
     """Serve until SIGTERM or SIGINT. Clusters and jobs go on running after that."""
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
@@ -41,7 +42,7 @@ def run(
 
     try:
         with contextlib.suppress(KeyboardInterrupt):
-            uvloop.run(_serve(home, seat, leadership, tls, work_dir))
+            uvloop.run(_serve(home, seat, leadership, tls, work_dir, namespace))
     finally:
         # Only now have all its tasks and threads ended.
         if leadership:
@@ -58,7 +59,12 @@ def _leadership(seat: Seat, database_url: str) -> "Leadership":
 
 
 async def _serve(
-    home: Home, seat: Seat, leadership: "Leadership | None", tls: ssl.SSLContext | None, work_dir: Path
+    home: Home,
+    seat: Seat,
+    leadership: "Leadership | None",
+    tls: ssl.SSLContext | None,
+    work_dir: Path,
+    namespace: str | None,
 ) -> None:
     gc.disable()
     import uvicorn
@@ -67,7 +73,7 @@ async def _serve(
     from rayplex.api.bodies import MAX_BODY_BYTES
     from rayplex.api.front import Front
     from rayplex.api.protocol import BoundedHead
-    from rayplex.backends.local.backend import LocalBackend
+    from rayplex.backends.local.backend import LocalBackend, NoLocalNodes
     from rayplex.console.mount import with_console
     from rayplex.control.people import People
     from rayplex.control.plane import ControlPlane
@@ -123,10 +129,12 @@ async def _serve(
             Secrets(database, SecretStore(key)),
             hmac.digest(key.encode(), b"signing", "sha256"),
             os.environ.get("RAYPLEX_URL_FOR_PODS") or seat.address,
+            os.environ.get("RAYPLEX_DASHBOARD_URL"),
         )
-        plane = ControlPlane(services, {"local": LocalBackend(home.clusters, work_dir)})
+        local = NoLocalNodes if namespace else LocalBackend
+        plane = ControlPlane(services, {"local": local(home.clusters, work_dir)})
         stack.push_async_callback(plane.close)
-        await plane.open(seat.token())
+        await plane.open(seat.token(), namespace)
         dashboard_port = seat.dashboard_port
         front.app = with_console(create_app(plane, dashboard_port), plane, dashboard_port)
         if leadership:

@@ -95,7 +95,7 @@ def test_a_job_waits_for_nodes_and_then_borrows_them(site):
     client.stop_job(first)
 
     assert "RAN ON" in output_of(site, second)
-    eventually(lambda: not site.rayplex("vcluster", "remove", "--id", "elastic", check=False).returncode)
+    eventually(lambda: not site.rayplex("vcluster", "remove", "elastic", check=False).returncode)
 
 
 @needs_nodes

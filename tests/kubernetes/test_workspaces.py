@@ -6,6 +6,7 @@ import pytest
 
 from rayplex.client import ForbiddenError
 from tests.support.deployment import eventually
+from tests.support.workspaces import Server
 
 
 def refusal(server, *flags):
@@ -90,3 +91,16 @@ def test_only_a_server_admin_sets_pod_settings(site):
 
     with pytest.raises(ForbiddenError):
         theirs.update_workspace(pod_settings={"serviceAccountName": "root"})
+
+
+def test_a_server_in_a_pod_puts_default_on_kubernetes_and_starts_no_local_nodes(tmp_path):
+    server = Server(tmp_path).start("--namespace", "ray")
+    try:
+        found = server.client.get_workspace()
+        server.rayplex("workspace", "create", "here")
+        refused = server.rayplex("cluster", "create", "a", "--workspace", "here", check=False).stderr
+    finally:
+        server.crash()
+
+    assert (found.backend, found.namespace) == ("kuberay", "ray")
+    assert "starts no local nodes" in refused

@@ -77,7 +77,7 @@ def sweep(database, tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).touch()
     stores = PackageStore(tmp_path / "packages", database), LogStore(tmp_path / "logs")
-    services = Services(database, *stores, Archive(str(tmp_path / "archive")), None, None)
+    services = Services(database, *stores, Archive(str(tmp_path / "archive")), None, None, b"", "", None)
 
     async def remove(changes):
         subject = Expiry(services, Packages(services, None))

@@ -14,8 +14,9 @@ SMALL = ("--worker-cpus", 0.1, "--worker-memory", "2Gi", "--head-cpus", 0.1, "--
 
 
 class Server(Deployment):
-    def start(self):
-        command = [self.bin / "rayplex", "server", "--host", os.environ.get("RAYPLEX_TEST_HOST", "127.0.0.1")]
+    def start(self, *flags):
+        host = os.environ.get("RAYPLEX_TEST_HOST", "127.0.0.1")
+        command = [self.bin / "rayplex", "server", "--host", host, *flags]
         with (self.folder / "server.log").open("a") as log:
             self.running = subprocess.Popen(
                 command, env=self.environment, cwd=self.folder, stdout=subprocess.PIPE, stderr=log, text=True

@@ -36,6 +36,7 @@ database_option = click.option(
     default=".",
     help="Where jobs without a working_dir run. Default: here.",
 )
+@click.option("--namespace", help="For a server in a pod: put the workspace default there, and start no local nodes.")
 @database_option
 def server(
     host: str,
@@ -44,6 +45,7 @@ def server(
     tls_cert: Path | None,
     tls_key: Path | None,
     work_dir: Path,
+    namespace: str | None,
     database_url: str | None,
 ) -> None:
     """Run the server. Clusters and jobs go on running when it ends."""
@@ -51,7 +53,14 @@ def server(
 
     daemon.require_server_extra()
     server.run(
-        Home.current(), host, port, dashboard_port, tls.server_context(tls_cert, tls_key), work_dir, database_url
+        Home.current(),
+        host,
+        port,
+        dashboard_port,
+        tls.server_context(tls_cert, tls_key),
+        work_dir,
+        database_url,
+        namespace,
     )
 
 

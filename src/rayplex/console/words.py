@@ -15,9 +15,19 @@ from rayplex.core.names import PRIMARY, SEPARATOR
 HUES = 8
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TONES = {
-    "good": ("READY", "SUCCEEDED", "inside", "helper"),
+    "good": ("READY", "HEALTHY", "SUCCEEDED", "inside", "helper"),
     "active": ("RUNNING", "busy"),
-    "waiting": ("CREATING", "STARTING", "STOPPING", "DELETING", "PENDING", "draining", "reserved", "stopping"),
+    "waiting": (
+        "CREATING",
+        "STARTING",
+        "STOPPING",
+        "UPDATING",
+        "DELETING",
+        "PENDING",
+        "draining",
+        "reserved",
+        "stopping",
+    ),
     "bad": ("UNHEALTHY", "FAILED", "outside", "bypassed", "dead"),
 }
 _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}

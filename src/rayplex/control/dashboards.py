@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
 
+from yarl import URL
+
 from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.clusters import Clusters
 from rayplex.control.head_link import head_of
@@ -37,7 +39,9 @@ class _Pass:
 class Dashboards:
     """A browser trades a one-time ticket for a session. Both are for one cluster, and end with the server."""
 
-    def __init__(self, people: People, clusters: Clusters) -> None:
+    def __init__(self, people: People, clusters: Clusters, public_url: str | None) -> None:
+        """`public_url` is where a proxy offers the dashboards' port, if one does."""
+        self._public_url = public_url
         self._people = people
         self._clusters = clusters
         self._tickets: dict[str, _Pass] = {}
@@ -50,6 +54,11 @@ class Dashboards:
         if cluster.has_agent:
             await cluster.connection.require()
         return _issue(self._tickets, _Pass(token, cluster.record.uid, time.monotonic() + TICKET_S))
+
+    def url(self, server_url: str, port: int, workspace: str, name: str) -> str:
+        """`server_url` is how the caller has reached the server, and `port` where it serves dashboards."""
+        origin = self._public_url or str(URL(server_url).origin().with_port(port))
+        return f"{origin.rstrip('/')}/w/{workspace}/c/{name}/"
 
     def session(self, ticket: str) -> str:
         return _issue(

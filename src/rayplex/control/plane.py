@@ -34,14 +34,14 @@ class ControlPlane:
         self.runs = Runs(services, self.clusters, self.packages, self.tasks, self.downloads)
         self.serving = Serving(services, self.workspaces, self.clusters, self.packages, self.tasks, self.downloads)
         self.expiry = Expiry(services, self.packages)
-        self.dashboards = Dashboards(self.people, self.clusters)
+        self.dashboards = Dashboards(self.people, self.clusters, services.dashboard_url)
         self._background = Background()
         self.packages.needed_by.append(
             lambda: (digest for each in self.clusters.all() for digest in each.jobs.packages())
         )
 
-    async def open(self, home_token: str) -> None:
-        """Load the stored state, and adopt the clusters, jobs and runs that are under way."""
+    async def open(self, home_token: str, namespace: str | None) -> None:
+        """Load the stored state, and adopt what is under way. `namespace` is for the workspace `default`."""
         epoch = await self.services.database.run(accounts.begin_epoch, home_token, now_ms())
         self.sign_ins = SignIns(self.people, home_token)
         for part in (self.people, self.workspaces, self.tasks):
@@ -49,6 +49,8 @@ class ControlPlane:
         await self.clusters.open(epoch)
         await self.runs.open()
         await self.serving.open()
+        if namespace:
+            await self.workspaces.put_default_in(namespace)
         self.workspaces.keep_up_with(self._keep_up)
         self._background.persist(self.expiry.run)
 

@@ -21,3 +21,4 @@ class Services:
     signing_key: bytes
     url_for_pods: str
     """Where pods reach this server, unless their workspace says otherwise."""
+    dashboard_url: str | None

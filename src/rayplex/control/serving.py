@@ -22,6 +22,7 @@ from rayplex.core.access import Role, User
 from rayplex.core.audit_log import Entry
 from rayplex.core.errors import ConflictError, NotFoundError, RayplexError
 from rayplex.core.serving import Service, ServiceHealth
+from rayplex.core.tasks import Task
 from rayplex.signals import Signal
 from rayplex.store import serving as stored
 
@@ -72,6 +73,16 @@ class Serving:
             raise NotFoundError(f"The task {task} has no service. `rayplex service deploy {task}` starts one.")
         return found
 
+    def has(self, task: Task) -> bool:
+        return (task.workspace, task.name) in self._all
+
+    def require_control(self, user: User, task: Task) -> None:
+        self._tasks.require_control(user, task)
+        if not self._clusters.is_on_kubernetes(task.workspace):
+            raise ConflictError(f"A service is a RayService, and the workspace {task.workspace} is not on Kubernetes.")
+        if self.has(task) and self._all[task.workspace, task.name].removing:
+            raise ConflictError(f"The service of {task.name} is being deleted.")
+
     def health(self, service: Service) -> ServiceHealth:
         found = self._backend(service).health(service)
         return replace(found, message=self._problems.get((service.workspace, service.task), found.message))
@@ -86,11 +97,7 @@ class Serving:
         user.require(Role.MEMBER, workspace)
         async with self._workspaces.changing, self._tasks.changing:
             task, old = self._tasks.get(user, workspace, name), self._all.get((workspace, name))
-            self._tasks.require_control(user, task)
-            if not self._clusters.is_on_kubernetes(workspace):
-                raise ConflictError(f"A service is a RayService, and the workspace {workspace} is not on Kubernetes.")
-            if old and old.removing:
-                raise ConflictError(f"The service of {name} is being deleted.")
+            self.require_control(user, task)
             new = serving.deployed(old, uuid.uuid4().hex, task, number, import_path, prefix, user.name, now_ms())
             new = replace(new, resources=self._clusters.within_quotas(workspace, new.uid, new.resources, managed=True))
             await self._backend(new).check(new, await self._payload(new))

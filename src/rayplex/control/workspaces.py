@@ -29,7 +29,7 @@ class Workspaces:
         """Each names some of what a workspace has."""
         self._database = services.database
         self._people = services.people
-        self.backends = [*backends, KUBERAY]
+        self._backends = [*backends, KUBERAY]
         self._key = services.signing_key
         self._kubernetes: dict[str, KubeRay] = {}
         self._upkeep: Upkeep | None = None
@@ -47,6 +47,14 @@ class Workspaces:
         self._upkeep = upkeep
         for each in self._all.values():
             self._connect(each)
+
+    async def put_default_in(self, namespace: str) -> None:
+        """Unless it is on Kubernetes already, or has something. What is wrong shows when it is used."""
+        old = self._all[name := accounts.DEFAULT_WORKSPACE]
+        if old.backend != KUBERAY and not any(named(name) for named in self.contents):
+            new = old.amended({"backend": KUBERAY, "namespace": namespace, "id": _new_id(name)})
+            await self._database.run(accounts.put_workspace, new)
+            self._all[name] = new
 
     async def close(self) -> None:
         await self._background.close()
@@ -69,12 +77,12 @@ class Workspaces:
         user.require_server_admin()
         async with self.changing:
             new = Workspace(name).amended(settings)
-            if new.backend not in self.backends:
-                raise invalid(f"the backend must be {' or '.join(self.backends)}, not {new.backend[:100]!r}.")
+            if new.backend not in self._backends:
+                raise invalid(f"the backend must be {' or '.join(self._backends)}, not {new.backend[:100]!r}.")
             if name in self._all:
                 raise ConflictError(f"The workspace {name} already exists.")
             if new.backend == KUBERAY:
-                new = await _checked(replace(new, id=f"{name}-{secrets.token_hex(4)}"))
+                new = await _checked(replace(new, id=_new_id(name)))
             await record(
                 self._database, user.did("workspace.create", name, name, **settings), accounts.put_workspace, new
             )
@@ -128,6 +136,10 @@ class Workspaces:
             self._kubernetes[name] = KubeRay(workspace, self._key)
         if self._upkeep:
             self._upkeeping[name] = self._background.persist(partial(self._upkeep, self._kubernetes[name]))
+
+
+def _new_id(name: str) -> str:
+    return f"{name}-{secrets.token_hex(4)}"
 
 
 async def _checked(workspace: Workspace) -> Workspace:

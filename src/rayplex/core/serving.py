@@ -75,7 +75,8 @@ def deployed(
         raise ConflictError(f"A service has a cluster of its own, so publish {task.name} with --managed.")
     import_path = import_path or (old.import_path if old else _default_import_path(version.definition.entrypoint))
     route_prefix = route_prefix or (old.route_prefix if old else "/")
-    _check_application(import_path, route_prefix)
+    check_import_path(import_path)
+    check_route_prefix(route_prefix)
     own = list(version.packages.values())
     earlier = [each for each in old.digests if each not in own][: KEPT_VERSIONS * len(own)] if old else []
     uid, revision = (old.uid, old.revision + 1) if old else (new_uid, 1)
@@ -90,8 +91,11 @@ def _default_import_path(entrypoint: str) -> str:
     return f"{found[1].replace('/', '.')}:app"
 
 
-def _check_application(import_path: str, route_prefix: str) -> None:
+def check_import_path(import_path: str) -> None:
     if not re.fullmatch(r"\w+(\.\w+)*[:.]\w+", import_path):
         raise invalid(f"the import path must be like main:app, not {import_path[:100]!r}.")
+
+
+def check_route_prefix(route_prefix: str) -> None:
     if not re.fullmatch(r"/|(/[\w.~-]+)+", route_prefix, re.ASCII):
         raise invalid(f"the route prefix must be like / or /v1/classify, not {route_prefix[:100]!r}.")

@@ -215,8 +215,8 @@ async def get_diagnostics(plane: Plane, caller: Caller, workspace: str, cluster:
 async def link_to_dashboard(plane: Plane, request: Request, workspace: str, cluster: str) -> dict[str, str]:
     """`url` takes a token, and `link` signs a browser in: once, and within a minute."""
     ticket = await plane.dashboards.ticket(token_in(request.headers) or "", workspace, cluster)
-    url = request.url.replace(port=request.app.state.dashboard_port, path=f"/w/{workspace}/c/{cluster}/", query="")
-    return {"url": str(url), "link": f"{url}?ticket={ticket}"}
+    url = plane.dashboards.url(str(request.url), request.app.state.dashboard_port, workspace, cluster)
+    return {"url": url, "link": f"{url}?ticket={ticket}"}
 
 
 @router.post(CLUSTER + "/attach", response_model=Survey)

@@ -144,6 +144,8 @@ class Blueprint:
             **template["metadata"].get("annotations", {}),
             "ray.io/overwrite-container-cmd": "true",
         }
+        # Its jobs have been stopped by the time that a pod is deleted, and KubeRay's init container ignores SIGTERM.
+        template["spec"]["terminationGracePeriodSeconds"] = 5
         container, node = template["spec"]["containers"][0], group and {**asdict(group), "count": 0, "max_count": None}
         container["command"] = ["/bin/bash", "-c", container["command"][0] + _LAUNCH, "rayplex", json.dumps(node)]
         container["env"].append({"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})

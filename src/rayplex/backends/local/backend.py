@@ -24,7 +24,7 @@ from rayplex.backends.local import node_logs
 from rayplex.backends.local.inheritance import inherited
 from rayplex.backends.local.processes import Process, end, first_to_end
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, WorkerGroup, check_local_size
-from rayplex.core.errors import UnavailableError
+from rayplex.core.errors import ConflictError, UnavailableError
 from rayplex.core.names import invalid
 from rayplex.core.nodes import STAY_ON_LOOPBACK, NodeSpec, preload_setting
 from rayplex.core.ray_versions import installed_ray
@@ -190,6 +190,13 @@ class LocalBackend(Unwatched):
         if spec.gpus:
             env["CUDA_VISIBLE_DEVICES"] = ",".join(_claim_gpus(folder, process.name, spec.gpus))
         await asyncio.to_thread(process.start, "rayplex.agent.node", [json.dumps(asdict(spec))], env)
+
+
+class NoLocalNodes(LocalBackend):
+    """For a server in a pod, where a local job could read its credentials for Kubernetes."""
+
+    def resolve(self, spec: ClusterSpec) -> ClusterSpec:
+        raise ConflictError("This server runs in a pod, and starts no local nodes. Use a workspace on Kubernetes.")
 
 
 def _share_of_memory(spec: ClusterSpec) -> int:

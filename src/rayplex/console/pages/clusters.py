@@ -65,7 +65,7 @@ async def diagnostics(visit: Visit) -> Response:
 async def dashboard(visit: Visit) -> Response:
     name = visit.cluster.record.name
     ticket = await visit.plane.dashboards.ticket(visit.token, visit.workspace, name)
-    there = visit.request.url.replace(port=visit.dashboard_port, path=f"/w/{visit.workspace}/c/{name}/", query="")
+    there = visit.plane.dashboards.url(str(visit.request.url), visit.dashboard_port, visit.workspace, name)
     return RedirectResponse(f"{there}?ticket={ticket}", 303)
 
 

@@ -7,9 +7,8 @@ from starlette.responses import Response
 
 from rayplex.console.routing import TASK, WORKSPACE, action, page
 from rayplex.console.visit import Visit
-from rayplex.control.cluster_actions import refusal
 from rayplex.core import quantities, serving
-from rayplex.core.errors import NotFoundError
+from rayplex.core.errors import NotFoundError, refusal
 from rayplex.core.serving import Service, ServiceHealth
 
 SERVICE = TASK + "/service"
@@ -24,14 +23,18 @@ class _Row:
 @page(WORKSPACE + "/services")
 async def services(visit: Visit) -> Response:
     plane = visit.plane
-    rows = visit.rows(_Row(each, plane.serving.health(each)) for each in plane.serving.visible(visit.user, visit.workspace))
+    rows = visit.rows(
+        _Row(each, plane.serving.health(each)) for each in plane.serving.visible(visit.user, visit.workspace)
+    )
     return visit.render("services/list.html", rows=rows, possible=plane.clusters.is_on_kubernetes(visit.workspace))
 
 
 @page(SERVICE)
 async def service(visit: Visit) -> Response:
     found = _service(visit)
-    return visit.render("services/details.html", service=found, health=visit.plane.serving.health(found), why=_why(visit))
+    return visit.render(
+        "services/details.html", service=found, health=visit.plane.serving.health(found), why=_why(visit)
+    )
 
 
 @page(SERVICE + "/diagnostics")

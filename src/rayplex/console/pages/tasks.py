@@ -32,7 +32,9 @@ async def task(visit: Visit) -> Response:
     if not (visit.is_refresh or why["resources"]):
         report = await plane.tasks.report(visit.workspace, found.latest.definition, found.latest.packages)
     rows = visit.rows_before(runs, runs[:PAGE_ROWS][-1].number if runs else None)
-    return visit.render("tasks/details.html", task=found, why=why, report=report, rows=rows)
+    return visit.render(
+        "tasks/details.html", task=found, why=why, report=report, rows=rows, has_service=plane.serving.has(found)
+    )
 
 
 @action(TASK + "/run")
@@ -60,7 +62,7 @@ def task_obstacles(visit: Visit, of: Task, unready: dict[str, str | None] | None
     stale, unready = plane.tasks.why_stale(binding) if binding else None, {} if unready is None else unready
     if binding and not stale and binding.uid not in unready:
         unready[binding.uid] = refusal(lambda: plane.tasks.ready_target(binding))
-    resources = refusal(lambda: managed and plane.clusters.resolved(visit.workspace, managed))
+    resources = refusal(lambda: managed and plane.clusters.resolved(visit.workspace, managed, managed=True))
     return {
         "stale": stale,
         "resources": resources,

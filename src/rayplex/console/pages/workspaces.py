@@ -1,6 +1,7 @@
 """Admin: workspaces."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,12 +9,13 @@ from starlette.responses import Response
 
 from rayplex.console.routing import WORKSPACE, action, page
 from rayplex.console.visit import Visit
-from rayplex.core import quantities
+from rayplex.core import pod_settings, quantities
 from rayplex.core.access import Role
 from rayplex.core.errors import ConflictError, refusal
 from rayplex.core.names import check_label
-from rayplex.core.workspaces import Workspace
+from rayplex.core.workspaces import KUBERAY, Workspace
 
+_OF_KUBERNETES = ("kubeconfig", "server_url")
 _FIELDS: dict[str, Callable[[str], Any]] = {
     "cpu_image": str,
     "gpu_image": str,
@@ -21,6 +23,7 @@ _FIELDS: dict[str, Callable[[str], Any]] = {
     "max_cpus": quantities.cpus,
     "max_gpus": quantities.whole_number,
     "max_memory": quantities.size,
+    **dict.fromkeys(_OF_KUBERNETES, str),
 }
 
 
@@ -37,8 +40,8 @@ async def workspaces(visit: Visit) -> Response:
 
 @page(WORKSPACE + "/admin/new-workspace")
 async def new_workspace(visit: Visit) -> Response:
-    why, backends = refusal(visit.user.require_server_admin), list(visit.plane.workspaces.backends)
-    return visit.render("admin/workspace_form.html", subject=Workspace(""), backends=backends, why=why)
+    why = refusal(visit.user.require_server_admin)
+    return visit.render("admin/workspace_form.html", subject=Workspace(""), why=why)
 
 
 @action(WORKSPACE + "/admin/new-workspace")
@@ -46,7 +49,12 @@ async def create_workspace(visit: Visit) -> Response:
     visit.user.require_server_admin()
     form = visit.form
     name = form.required("name", str, "", partial(check_label, "name"))
-    settings = {**_read_changes(visit, Workspace("new")), "backend": form.text("backend")}
+    blank = Workspace("new")
+    if form.text("backend") == KUBERAY:
+        blank = replace(blank, backend=KUBERAY, namespace="new")
+        namespace = form.required("namespace", str, "new", lambda value: blank.amended({"namespace": value}))
+        blank = replace(blank, namespace=namespace)
+    settings = {**_read_changes(visit, blank), "backend": form.text("backend"), "namespace": blank.namespace}
     form.finish()
     with form.blaming("name", ConflictError):
         await visit.plane.workspaces.create(visit.user, name, settings)
@@ -85,4 +93,7 @@ def _read_changes(visit: Visit, old: Workspace) -> dict[str, Any]:
     def read(name: str) -> Any:
         return visit.form.optional(name, _FIELDS[name], lambda value: old.amended({name: value}))
 
-    return {name: value for name in _FIELDS if (value := read(name)) != getattr(old, name)}
+    given = {name: read(name) for name in _FIELDS if old.backend == KUBERAY or name not in _OF_KUBERNETES}
+    if old.backend == KUBERAY:
+        given["pod_settings"] = visit.form.mapping("pod_settings", pod_settings.normalise) or None
+    return {name: value for name, value in given.items() if value != getattr(old, name)}
