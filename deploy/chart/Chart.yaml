@@ -1,5 +1,5 @@
 apiVersion: v2
 name: rayplex
 description: Share Ray between many teams. KubeRay's operator is installed apart from this chart.
-version: 0.1.0
-appVersion: "0.1.0"
+version: 0.2.0
+appVersion: "0.2.0"

@@ -3,4 +3,4 @@
 Every Python start imports this file through `rayplex.pth`, so it must stay free of imports.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -5,8 +5,11 @@ cluster, `T` a task, `E` a cluster endpoint, also one that is bound to a virtual
 A route of the API that needs no token also takes an entry in `rayplex.api.guard.NEED_NO_TOKEN`.
 """
 
-ANYONE, USER, VIEWER, MEMBER, OWNER, ADMIN, SERVER_ADMIN = range(7)
-"""A USER has a valid token, and no role in the workspace. The OWNER is the member who made the job, task or secret."""
+ANYONE, USER, VIEWER, MEMBER, OWNER, ADMIN, SERVER_ADMIN, SIGNED = range(8)
+"""A USER has a valid token, and no role in the workspace. The OWNER is the member who made the job, task or secret.
+
+No token opens what is SIGNED: only its URL does.
+"""
 
 NAMES = {
     "workspace": "default",
@@ -22,6 +25,7 @@ NAMES = {
     "scope": "private-team",
     "machine": "00000000",
     "path": "nodes",
+    "{signature}/{signed}": "0/0/0/0/a.zip",
     "packages/{name}": "packages/private.zip",
     "gcs/{name}": "gcs/private.zip",
     "secrets/{name}": "secrets/PRIVATE_KEY",
@@ -115,7 +119,7 @@ ACCESS = {
     "PUT T/service": (OWNER, {}),
     "DELETE T/service": OWNER,
     "GET T/service/diagnostics": VIEWER,
-    "GET /downloads/{signature}/{signed}": ANYONE,
+    "GET /downloads/{signature}/{signed}": SIGNED,
     "GET W/runs": VIEWER,
     "POST T/runs": MEMBER,
     "GET T/runs/{number}": VIEWER,

@@ -18,7 +18,13 @@ def test_a_route_lets_in_whom_it_should_and_nobody_else(site, route):
             context = f"{caller}: {method} {url} gave {status} {text}"
             if level < least:
                 # Another user's token is not even known to exist.
-                refusals = [401] if level == table.ANYONE else [403, 404] if "{token" in route else [403]
+                refusals = (
+                    [401]
+                    if level == table.ANYONE and least != table.SIGNED
+                    else [403, 404]
+                    if "{token" in route
+                    else [403]
+                )
                 assert status in refusals, context
             else:
                 assert status not in (401, 403, 500), context
