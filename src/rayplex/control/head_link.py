@@ -17,11 +17,12 @@ class HeadLink(Link):
     def __init__(self, address: AgentAddress) -> None:
         super().__init__(address, "the cluster's dashboard", {})
 
-    async def has_job(self, job_id: str) -> bool:
+    async def job(self, job_id: str) -> dict[str, Any]:
+        """Empty if Ray has none of that id."""
         try:
-            return bool(await self._call("GET", f"/api/jobs/{job_id}"))
+            return dict(await self._call("GET", f"/api/jobs/{job_id}"))
         except NotFoundError:
-            return False
+            return {}
 
     async def submit(self, request: Mapping[str, Any]) -> None:
         await self._call("POST", "/api/jobs/", json=request)
@@ -31,7 +32,9 @@ class HeadLink(Link):
 
     async def log(self, job_id: str, offset: int, follow: bool) -> AsyncIterator[bytes]:
         """Ray always begins at the start, so what comes before `offset` is dropped here."""
-        async with self._request("GET", _log_path(job_id, follow), timeout=PATIENT if follow else TIMEOUT) as answer:
+        if (path := await self._log_path(job_id, follow)) is None:
+            return
+        async with self._request("GET", path, timeout=PATIENT if follow else TIMEOUT) as answer:
             async for chunk in answer.content.iter_any():
                 if len(chunk) > offset:
                     yield chunk[offset:]
@@ -41,9 +44,16 @@ class HeadLink(Link):
     async def dashboard(self, path_and_query: str) -> AsyncIterator[Answer]:
         """As `AgentLink.dashboard`."""
         socket = re.fullmatch(r"api/jobs/([\w-]+)/logs/tail(\?.*)?", path_and_query)
-        path = _log_path(socket[1], follow=True) if socket else f"/{path_and_query}"
+        path = (socket and await self._log_path(socket[1], follow=True)) or f"/{path_and_query}"
         async with self._request("GET", path, any_status=True, timeout=PATIENT) as response:
             yield response.status, response.headers.get("content-type", "text/plain"), response.content.iter_any()
+
+    async def _log_path(self, job_id: str, follow: bool) -> str | None:
+        """None for a job that has not reached a node. The Jobs API would send the whole log as one JSON string."""
+        if not (node_id := (await self.job(job_id)).get("driver_node_id")):
+            return None
+        how = "stream?interval=0.2" if follow else "file?timeout=3600"
+        return f"/api/v0/logs/{how}&node_id={node_id}&submission_id={job_id}&lines=-1"
 
 
 @asynccontextmanager
@@ -55,7 +65,3 @@ async def head_of(backend: RayJobBackend, owner: str) -> AsyncIterator[HeadLink]
         yield link
     finally:
         await link.close()
-
-
-def _log_path(job_id: str, follow: bool) -> str:
-    return f"/api/v0/logs/{'stream' if follow else 'file'}?submission_id={job_id}&lines=-1&interval=0.2"

@@ -152,7 +152,7 @@ class RayJobDriver(RunDriver):
         """In InteractiveMode the operator only starts the cluster."""
         request, job_id = self.run.version.definition.job_request(), self.run.submission_id
         async with head_of(self._backend, self._owner) as head:
-            if not await head.has_job(job_id):
+            if not await head.job(job_id):
                 given = {"submission_id": job_id, "runtime_env": (await self._payload()).runtime_env}
                 try:
                     await head.submit({**request.entrypoint_fields(), "metadata": request.metadata, **given})
@@ -192,7 +192,8 @@ class RayJobDriver(RunDriver):
         if not (seen and seen.job and seen.job.finished):
             # At a deadline or a suspension the operator changes only the status.
             await self._stop_job()
-        await self._attempts_log().finish()
+        statuses = (self.run.job_status, seen and seen.job)
+        await self._attempts_log().finish(has_run=any(each not in (None, JobStatus.PENDING) for each in statuses))
         if size := logs.size(name):
             await self._services.archive.put(log_key(self.run, self.run.attempt), logs.path(name))
         if cluster := self.cluster:

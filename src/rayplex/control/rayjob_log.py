@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 
 from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.head_link import head_of
@@ -11,9 +10,7 @@ from rayplex.signals import Signal
 from rayplex.store.logs import LogStore
 
 RETRY_S = 1.0
-LAST_TRIES = 60
-
-logger = logging.getLogger(__name__)
+QUICK_TRIES, LAST_TRIES = 3, 60
 
 
 class RayJobLog:
@@ -31,21 +28,22 @@ class RayJobLog:
             following.cancel()
             await asyncio.wait([following])
 
-    async def finish(self) -> None:
-        """Copy all that is left. What went with its head is lost."""
+    async def finish(self, has_run: bool) -> None:
+        """Copy all that is left. If some of the log of a job that `has_run` is lost, the log says so."""
         await self.close()
-        for _ in range(LAST_TRIES):
+        for tries_left in reversed(range(LAST_TRIES)):
             try:
                 return await self._copy(follow=False)
-            except UnavailableError as error:
-                if self._backend.namespace.head(self._owner) is None:
-                    return None
-                logger.warning("The log of %s: %s", self._job_id, error)
-            except RayplexError:
-                # Ray has no log of a job that never started, or whose node has gone.
-                return None
+            except RayplexError as error:
+                # Ray answers with an error if the job never wrote a log, or if its node has gone.
+                may_pass = isinstance(error, UnavailableError) or tries_left > LAST_TRIES - QUICK_TRIES
+                if not (has_run and tries_left and may_pass and self._backend.namespace.head(self._owner)):
+                    return self._note_loss(error) if has_run else None
             await asyncio.sleep(RETRY_S)
         return None
+
+    def _note_loss(self, error: RayplexError) -> None:
+        self._logs.append(self._key, f"\nRayplex could not copy the end of this log: {error}\n".encode())
 
     async def _follow(self) -> None:
         while True:
