@@ -189,11 +189,15 @@ class RayJobDriver(RunDriver):
     async def _close_attempt(self, seen: RayJobStatus | None) -> None:
         logs, name = self._services.logs, self._log_name
         self.waiting_for = "Its log is being archived."
-        if not (seen and seen.job and seen.job.finished):
-            # At a deadline or a suspension the operator changes only the status.
-            await self._stop_job()
-        statuses = (self.run.job_status, seen and seen.job)
-        await self._attempts_log().finish(has_run=any(each not in (None, JobStatus.PENDING) for each in statuses))
+        # If the operator has begun another attempt, the head that answers is not this one's.
+        if seen is None or seen.ray_cluster in (None, self.run.ray_cluster):
+            status = seen.job if seen else self.run.job_status
+            if not (status and status.finished):
+                # At a deadline or a suspension the operator changes only the status.
+                await self._stop_job()
+            await self._attempts_log().finish(has_run=status not in (None, JobStatus.PENDING))
+        elif self._log:
+            await self._log.close()
         if size := logs.size(name):
             await self._services.archive.put(log_key(self.run, self.run.attempt), logs.path(name))
         if cluster := self.cluster:

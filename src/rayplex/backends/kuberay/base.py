@@ -14,6 +14,11 @@ from rayplex.signals import Signal
 
 DEFAULT_HEAD_CPUS, DEFAULT_MEMORY = 1, 4 * 2**30
 OPERATOR_TIMEOUT_S = 30
+_WAITS = {
+    ClusterStatus.UNHEALTHY: "The head's pod is not ready.",
+    ClusterStatus.STOPPING: "Waiting for KubeRay's operator to delete its pods.",
+    ClusterStatus.DELETING: "Waiting for Kubernetes to delete its RayCluster.",
+}
 _MAX_GROUP_NAME = 30
 _FIRST_WITH_TOKENS = (2, 52)
 
@@ -73,6 +78,6 @@ class OnKubernetes:
         message = namespace.problem or (problems[0].text if problems else None)
         if not found.get("status"):
             message = message or "Waiting for KubeRay's operator."
-        elif now is ClusterStatus.UNHEALTHY:
-            message = message or "The head's pod is not ready."
+        else:
+            message = message or _WAITS.get(now)
         return Observed(now, message, ready, desired, has_head=namespace.head(owner) is not None)

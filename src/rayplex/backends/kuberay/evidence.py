@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from rayplex.backends.contract import DIAGNOSIS
 from rayplex.backends.kuberay import diagnosis, status
 from rayplex.backends.kuberay.api import EVENTS, Api, Object
+from rayplex.backends.kuberay.mirror import is_going
 from rayplex.backends.kuberay.namespace import Namespace
 from rayplex.core.errors import RayplexError
 
@@ -19,7 +20,9 @@ async def gather(namespace: Namespace, owner: str) -> dict[str, str]:
     ours = [(mirror.kind.name, each) for mirror in mirrors for each in mirror.of(owner)]
     pods = sorted(namespace.pods.of(owner), key=_least_interesting)[:MOST_PODS]
     unseen = [kind for kind, each in ours if not each.get("status")]
-    if not (pods or unseen or namespace.problem or namespace.problems(owner)):
+    # What was kept while its nodes ran must not give way to a submitter, or to pods on their way out.
+    has_nodes = any(status.NODE_TYPE_LABEL in each["metadata"]["labels"] and not is_going(each) for each in pods)
+    if not (has_nodes or unseen or namespace.problems(owner)):
         return {}
     sentences = [
         *filter(None, [namespace.problem]),

@@ -73,9 +73,10 @@ class Mirror:
                     await asyncio.sleep(FIRST_PAUSE_S)
             except Expired:
                 pass
-            except RayplexError as error:
+            except Exception as error:
                 if str(error) != self.problem:
-                    logger.warning("Watching %s in %s: %s", self.kind.plural, self._api.namespace, error)
+                    about, is_a_bug = (self.kind.plural, self._api.namespace), not isinstance(error, RayplexError)
+                    logger.warning("Watching %s in %s: %s", *about, error, exc_info=is_a_bug)
                     self.problem = str(error)
                     self._on_change(None)
             await asyncio.sleep(pause_s)
