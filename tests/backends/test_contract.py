@@ -119,7 +119,7 @@ def test_scaling_in_removes_the_idle_worker_and_keeps_the_busy_one(site):
     client = site.client()
     busy = python(site, "import time; time.sleep(600)", replica_sets={"default": 1})
     until_running(site, busy)
-    (kept,) = (each.node_id for each in client.list_nodes() if each.state == "busy")
+    (kept,) = (each.node_id for each in client.list_nodes() if each.holder.endswith(busy))
 
     site.rayplex("cluster", "scale", "default", "--workers", 1, "--wait")
 

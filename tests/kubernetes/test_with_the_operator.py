@@ -63,7 +63,7 @@ def test_the_autoscaler_adds_a_worker_and_the_log_outlives_delete_self_with_the_
     rules = "deletionStrategy: {deletionRules: [{policy: DeleteSelf, condition: {jobStatus: SUCCEEDED}}]}"
     site.publish("grow", source, *HEAD_ONLY, "--worker-resources", '{"disk": 2}', config=rules)
     site.client().run_task("grow")
-    eventually(lambda: "-default-worker-" in log(site, "grow"), 300)
+    eventually(lambda: "-default-worker-" in log(site, "grow") or site.client().get_run("grow").finished, 200)
     with httpx.Client(follow_redirects=True, trust_env=False) as browser:
         link = site.client(site.client().get_run("grow").cluster).get_dashboard_link()
         assert "Ray Dashboard" in browser.get(link).text

@@ -73,6 +73,10 @@ class ClusterSpec:
         return any(group.resources.get("GPU") for group in self.worker_groups)
 
     @property
+    def autoscales(self) -> bool:
+        return any(group.max_count is not None for group in self.worker_groups)
+
+    @property
     def most_workers(self) -> int:
         return sum(group.most for group in self.worker_groups)
 

@@ -67,7 +67,7 @@ class Definition:
 
     @property
     def autoscaling(self) -> bool:
-        return bool(self.managed and any(group.max_count is not None for group in self.managed.worker_groups))
+        return bool(self.managed and self.managed.autoscales)
 
     def job_request(self, submission_id: str | None = None) -> JobRequest:
         modules = [*(UPLOADED + each.package for each in self.archives), *(self.runtime_env.get("py_modules") or ())]

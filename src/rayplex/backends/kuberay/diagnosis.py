@@ -81,8 +81,11 @@ def _of_container(who: str, seen: dict[str, Any], spec: Object, going: bool) -> 
         limit = spec.get("resources", {}).get("limits", {}).get("memory")
         most = f"its memory of {_readable(limit)}" if limit else "its node has"
         return Problem(f"{who} was killed for using more than {most}. Give it more.", is_down, True)
+    line = last_words.rpartition("\n")[2] or ended.get("reason")
+    if seen["name"] == "autoscaler" and seen["state"].get("terminated") and not going:
+        # Nothing starts it again, and without it the cluster never counts as ready.
+        return Problem(f"KubeRay's autoscaler has crashed: {line}", hopeless=True, lasting=True)
     if ended.get("exitCode") and not going and (reason == "CrashLoopBackOff" or is_down):
-        line = last_words.rpartition("\n")[2] or ended.get("reason")
         return Problem(f"{who} keeps crashing, with exit code {ended['exitCode']}: {line}", is_down, True)
     return None
 

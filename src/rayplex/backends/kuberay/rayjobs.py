@@ -20,6 +20,7 @@ from rayplex.backends.kuberay.templates import ENTRYPOINT, RAY_TOKEN, Blueprint,
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, ClusterStatus, WorkerGroup
 from rayplex.core.errors import ConflictError, NotFoundError
 from rayplex.core.jobs import JobStatus
+from rayplex.core.names import invalid
 from rayplex.core.nodes import DASHBOARD_PORT
 from rayplex.core.rayjobs.following import RayJobStatus
 
@@ -29,6 +30,12 @@ _ABOUT = "rayplex/run"
 
 class RayJobBackend(OnKubernetes):
     """As a backend, it stands for the RayJob's cluster of the moment, which has no agent."""
+
+    def resolve(self, spec: ClusterSpec) -> ClusterSpec:
+        amounts = (amount for group in spec.worker_groups for amount in group.resources.values())
+        if spec.autoscales and any(amount != int(amount) for amount in amounts):
+            raise invalid("KubeRay's autoscaler takes only whole amounts of custom resources.")
+        return super().resolve(spec)
 
     async def check(self, spec: ClusterSpec, entrypoint: str, config: Mapping[str, Any], payload: Payload) -> None:
         """Has Kubernetes look at the RayJob that a run would get."""

@@ -69,7 +69,7 @@ class Blueprint:
     def dedicated(self, fault_tolerant: bool = False) -> Object:
         """A cluster for one job or service, which runs stock Ray and KubeRay's autoscaler."""
         made = {**self._cluster(), **(self._fault_tolerance() if fault_tolerant else {})}
-        if any(group.max_count is not None for group in self.spec.worker_groups):
+        if self.spec.autoscales:
             # The autoscaler may change any RayCluster of the namespace, so the job's code must not get its token.
             head = made["headGroupSpec"]["template"]["spec"]
             head["automountServiceAccountToken"] = False
@@ -109,8 +109,9 @@ class Blueprint:
         }
 
     def _group(self, group: WorkerGroup) -> Object:
-        custom, gpus = dict(group.resources), int(group.resources.get("GPU", 0))
-        custom.pop("GPU", None)
+        # Ray's autoscaler refuses 2.0 for 2.
+        custom = {name: int(amount) if amount == int(amount) else amount for name, amount in group.resources.items()}
+        gpus = int(custom.pop("GPU", 0))
         role = pod_settings.GPU_WORKERS if gpus else pod_settings.WORKERS
         return {
             "groupName": group.name,
