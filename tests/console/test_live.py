@@ -1,9 +1,12 @@
 """Open pages and half-filled forms, while things change under them."""
 
+from dataclasses import replace
+
+import pytest
 from playwright.sync_api import expect
 
 from rayplex.client import Client
-from tests.console.site import MARKUP
+from tests.console.site import MARKUP, SPEC
 from tests.console.steps import click, error_of, row
 
 
@@ -80,6 +83,25 @@ def test_a_conflicting_resize_is_shown_and_never_overwritten(site, visit):
         page.get_by_label("Go ahead with my values").check()
     click(page, "Resize")
     expect(page.get_by_role("group", name="contested")).to_contain_text("borrows up to 2 nodes")
+
+
+@pytest.mark.parametrize(
+    ("path", "change", "button"),
+    [
+        ("clusters/stopped/edit", lambda it: it.of_cluster("stopped").edit_cluster(replace(SPEC, image="a:1")), "Save"),
+        ("admin/settings", lambda it: it.update_workspace(max_gpus=64), "Save"),
+        ("tasks/report/configuration", lambda it: it.update_task("report", runtime_env={"pip": ["six"]}), "Update"),
+    ],
+    ids=["cluster", "workspace", "task"],
+)
+def test_a_form_undoes_the_change_of_someone_else_only_when_told_to(site, visit, path, change, button):
+    page = visit(site.client, path)
+    change(site.client)
+    click(page, button)
+    expect(page.get_by_role("alert")).to_contain_text("nothing was saved")
+    page.get_by_label("Go ahead with my values").check()
+    click(page, button)
+    expect(page.locator(".toast.good")).to_be_visible()
 
 
 def test_a_log_grows_in_place_and_can_be_searched_to_its_start(site, visit):

@@ -1,6 +1,7 @@
 """Reads a submitted form, and keeps each error with the field that caused it."""
 
 import contextlib
+import hashlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -11,7 +12,7 @@ from starlette.types import Message
 
 from rayplex.api.bodies import MAX_BODY_BYTES, check_size, check_value
 from rayplex.core import quantities
-from rayplex.core.errors import InvalidError, RayplexError, TooLargeError
+from rayplex.core.errors import ConflictError, InvalidError, RayplexError, TooLargeError
 from rayplex.core.runtime_envs import MAX_PACKAGE_BYTES
 from rayplex.yaml_file import Entry, parse_yaml
 
@@ -102,6 +103,11 @@ class Form:
 
         return self.optional(name, parse, check) or {}
 
+    def require_seen(self, revision: object, what: str) -> None:
+        """The user saw it on opening the form, or in the notice of a later change."""
+        if str(revision) not in self.texts("revision"):
+            raise ConflictError(f"Someone changed {what} since you opened this form, so nothing was saved.")
+
     def fault(self, name: str, message: str) -> None:
         self._errors.setdefault(name, message)
 
@@ -118,6 +124,11 @@ class Form:
     def finish(self) -> None:
         if self._errors:
             raise FieldErrors(self._errors)
+
+
+def revision_of(settings: object) -> str:
+    """For settings that have no revision of their own."""
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
 
 def names(text: str) -> list[str]:

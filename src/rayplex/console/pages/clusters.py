@@ -2,6 +2,7 @@
 
 from starlette.responses import RedirectResponse, Response
 
+from rayplex.console.forms import revision_of
 from rayplex.console.routing import CLUSTER, WORKSPACE, action, page
 from rayplex.console.spec_form import NEW_SPEC, read_spec
 from rayplex.console.visit import Visit
@@ -76,6 +77,7 @@ async def edit_cluster(visit: Visit) -> Response:
         "clusters/form.html",
         cluster=found,
         spec=found.spec,
+        revision=revision_of(visit.cluster.record.spec),
         why=why.get(Action.EDIT, "Its task's configuration sets its resources."),
     )
 
@@ -85,7 +87,9 @@ async def save_cluster(visit: Visit) -> Response:
     visit.rights.require_admin()
     spec = read_spec(visit)
     visit.form.finish()
-    await visit.plane.clusters.edit(visit.user, _as_seen(visit), spec)
+    live = _as_seen(visit)
+    visit.form.require_seen(revision_of(live.record.spec), live.record.name)
+    await visit.plane.clusters.edit(visit.user, live, spec)
     return visit.done(visit.url("cluster"), "Saved. Start the cluster to apply the change.")
 
 

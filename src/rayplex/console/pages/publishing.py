@@ -11,7 +11,6 @@ from rayplex.console.uploads import read_code
 from rayplex.console.visit import Visit
 from rayplex.control.tasks import Report
 from rayplex.core.access import Role
-from rayplex.core.errors import ConflictError
 from rayplex.core.tasks import Definition, check_task_name
 from rayplex.core.wording import counted
 
@@ -73,8 +72,8 @@ async def update_task(visit: Visit) -> Response:
 
 async def _publish(visit: Visit, name: str, fields: dict[str, Any], update: bool) -> Response:
     visit.form.finish()
-    if update and str(visit.task.latest.number) not in visit.form.texts("revision"):
-        raise ConflictError("The task was changed since you opened this form, so nothing was saved.")
+    if update:
+        visit.form.require_seen(visit.task.latest.number, name)
     task, report = await visit.plane.tasks.publish(visit.user, visit.workspace, name, fields, update)
     findings = f", with {counted(len(report.findings), 'finding')}" if report.findings else ""
     return visit.done(visit.url("task", task=name), f"Published version {task.latest.number} of {name}{findings}.")

@@ -12,7 +12,7 @@ from rayplex.console.visit import Visit
 from rayplex.console.words import holder
 from rayplex.control.overviews import at_stake
 from rayplex.core import plans, quantities
-from rayplex.core.errors import ConflictError, refusal
+from rayplex.core.errors import refusal
 from rayplex.core.names import check_name
 from rayplex.core.policy import MAX_COUNT, MAX_SECONDS, Policy, amend, check_range, without_zeros
 from rayplex.core.scheduling.resizing import Draining
@@ -101,11 +101,9 @@ def _logical(visit: Visit) -> VirtualCluster:
 
 
 def _as_seen(visit: Visit, of_parent: bool) -> VirtualCluster:
-    """Only if the user has seen its present revision: on opening the form, or in the notice of a later change."""
     found = _logical(visit)
     visit.cluster.partition.require_control(visit.rights, found.above if of_parent else found.id)
-    if str(found.revision) not in visit.form.texts("revision"):
-        raise ConflictError(f"Someone changed {holder(found.id)} since you opened this form, so nothing was saved.")
+    visit.form.require_seen(found.revision, holder(found.id))
     return found
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from rayplex.console.forms import revision_of
 from rayplex.console.routing import WORKSPACE, action, page
 from rayplex.console.visit import Visit
 from rayplex.core import pod_settings, quantities
@@ -64,15 +65,16 @@ async def create_workspace(visit: Visit) -> Response:
 
 @page(WORKSPACE + "/admin/settings")
 async def edit_workspace(visit: Visit) -> Response:
-    why = visit.lacks(Role.ADMIN)
-    return visit.render("admin/workspace_form.html", subject=visit.plane.workspaces.get(visit.workspace), why=why)
+    old, why = visit.plane.workspaces.get(visit.workspace), visit.lacks(Role.ADMIN)
+    return visit.render("admin/workspace_form.html", subject=old, revision=revision_of(old), why=why)
 
 
 @action(WORKSPACE + "/admin/settings")
 async def save_workspace(visit: Visit) -> Response:
     visit.user.require(Role.ADMIN, visit.workspace)
-    changes = _read_changes(visit, visit.plane.workspaces.get(visit.workspace))
+    changes = _read_changes(visit, old := visit.plane.workspaces.get(visit.workspace))
     visit.form.finish()
+    visit.form.require_seen(revision_of(old), old.name)
     await visit.plane.workspaces.update(visit.user, visit.workspace, changes)
     return visit.done(visit.url("workspaces"), f"Saved {visit.workspace}.")
 
