@@ -65,6 +65,11 @@ class Site(Rayless):
             names["cluster"] = self.managed
         return self.server + url(name, names, given)
 
+    def errors(self, browser, name, form, files=None, **given):
+        """With which the action is refused, by field."""
+        answer = browser.post(self.url(name, **given), data=form, files=files, headers=FROM_THE_PAGE)
+        return answer.json().get("errors", {})
+
     def signed_in(self, client):
         """A browser with no script."""
         http = self._open.enter_context(httpx.Client(timeout=30, trust_env=False, verify=False))

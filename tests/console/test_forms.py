@@ -4,11 +4,24 @@ import io
 import zipfile
 from dataclasses import replace
 
+import pytest
 from playwright.sync_api import expect
 
 from rayplex.client import Client
 from tests.console.site import SPEC
 from tests.console.steps import choose, click, error_of, fill, go_to, row
+
+
+@pytest.fixture(scope="module")
+def admin(site):
+    return site.signed_in(site.client)
+
+
+def zipped(*names):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, "")
+    return content.getvalue()
 
 
 def upload(name, content):
@@ -56,6 +69,15 @@ def test_a_form_that_is_saved_untouched_changes_nothing(site, visit):
     assert stored() == before
 
 
+def test_a_new_version_cannot_keep_an_entrypoint_whose_script_it_lacks(site, admin):
+    site.client.publish_task("renamed", site.script, target=SPEC)
+    form = {"source": "upload", "entrypoint": "python train.py --fast", "revision": "1"}
+    files = {"files": ("project.zip", zipped("project/fit.py", "project/old/train.py"))}
+    assert "no train.py" in site.errors(admin, "publish_version", form, files, task="renamed")["entrypoint"]
+    assert site.errors(admin, "publish_version", form | {"entrypoint": ""}, files, task="renamed") == {}
+    assert site.client.get_task("renamed").entrypoint == "python fit.py"
+
+
 def test_the_editor_indents_and_the_check_shows_findings_before_publishing(site, visit):
     page = visit(site.people["bob"], "new-task")
     expect(page.get_by_label("Cluster", exact=True).locator("option")).to_have_text(["Select a cluster", "default"])
@@ -94,9 +116,7 @@ def test_the_editor_indents_and_the_check_shows_findings_before_publishing(site,
 
 def test_a_task_changes_its_mode_and_its_archives(site, visit):
     site.client.publish_task("moving", site.script, target=SPEC)
-    page, library = visit(site.client, "tasks/moving/configuration"), io.BytesIO()
-    with zipfile.ZipFile(library, "w") as archive:
-        archive.writestr("library/__init__.py", "")
+    page = visit(site.client, "tasks/moving/configuration")
     expect(page.get_by_label("Worker CPU").first).to_be_editable()
     page.get_by_role("radio", name="Standalone").check()
     expect(page.get_by_role("textbox", name="Worker CPU")).to_have_count(0)
@@ -105,7 +125,7 @@ def test_a_task_changes_its_mode_and_its_archives(site, visit):
     page.get_by_label("Python Archives").set_input_files(upload("library.zip", b"not a zip file"))
     click(page, "Update")
     expect(error_of(page, "Python Archives")).to_contain_text("cannot be read")
-    page.get_by_label("Python Archives").set_input_files(upload("library.whl", library.getvalue()))
+    page.get_by_label("Python Archives").set_input_files(upload("library.whl", zipped("library/__init__.py")))
     click(page, "Update")
     expect(page.get_by_text("Published version 2")).to_be_visible()
     task = site.client.get_task("moving")

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import io
+import re
 import shlex
 import zipfile
 from collections.abc import AsyncIterator, Mapping
@@ -14,14 +15,16 @@ from rayplex.core.jobs import JobRequest
 from rayplex.core.names import check_name, invalid
 from rayplex.core.tasks import Archive
 
+_RUNS_A_SCRIPT = re.compile(r"python3? +(?:'([^'/]+\.py)'|([\w.-]+\.py))(?: |$)")
+
 
 async def read_code(visit: Visit) -> dict[str, str]:
     """A task's package and entrypoint."""
-    form, package, main = visit.form, "", "main.py"
+    form, package, main, scripts = visit.form, "", "main.py", list[str]()
     if form.text("source") == "editor":
         main = form.required("filename", str, main, lambda name: check_name("file name", name))
         if form.required("code", str, ""):
-            package = await _store(visit, _zipped({main: form.verbatim("code").encode()}))
+            package, scripts = await _store(visit, _zipped({main: form.verbatim("code").encode()})), [main]
     elif uploaded := await read_files(visit, "files"):
         package, scripts = uploaded
         main = scripts[0] if len(scripts) == 1 else main
@@ -30,6 +33,13 @@ async def read_code(visit: Visit) -> dict[str, str]:
     else:
         form.fault("files", "Choose a Python file, several files, or one zip file.")
     entrypoint = form.optional("entrypoint", str, lambda text: admission.normalise(JobRequest(text), None))
+    # A new version's form opens with the old entrypoint, whatever its files are called now.
+    if (
+        package
+        and (named := _RUNS_A_SCRIPT.match(entrypoint or ""))
+        and (script := named[1] or named[2]) not in scripts
+    ):
+        form.fault("entrypoint", f"The code has no {script} at its top. Name another file, or leave this blank.")
     return {"package": package, "entrypoint": entrypoint or f"python {shlex.quote(main)}"}
 
 
