@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from rayplex.client import Client
+from rayplex.core.names import PRIMARY
 from tests.console.site import SPEC
 from tests.console.steps import choose, click, error_of, fill, go_to, row
 
@@ -51,6 +52,24 @@ def test_each_error_is_beside_its_field_and_the_input_is_kept(site, visit):
     expect(row(page, "big-one")).to_contain_text("-gpu")
     plain, gpu = site.client.of_cluster("big-one").get_cluster().spec.worker_groups
     assert (plain.count, plain.max_count, plain.memory, gpu.resources) == (3, 5, 4 * 2**30, {"GPU": 2})
+
+
+@pytest.mark.parametrize(
+    ("action", "form", "field", "opening"),
+    [
+        ("submit_job", {"virtual_cluster_id": "ads"}, "replica_sets", "ads is divisible"),
+        ("submit_job", {"cpus": "1", "gpus": "9"}, "gpus", "The job asks for"),
+        ("submit_job", {"secrets": "MISSING"}, "secrets", "The secret MISSING does not exist"),
+        ("publish_task", {"virtual_cluster_id": "search", "replica_sets": "a=1"}, "replica_sets", "search is indiv"),
+        ("publish_task", {"secrets": "MISSING"}, "secrets", "The secret MISSING does not exist"),
+        ("create_virtual_cluster", {"types": "a", "count.a": "9"}, "count.a", "Not enough nodes"),
+    ],
+)
+def test_what_the_cluster_cannot_give_is_refused_at_its_field(site, admin, action, form, field, opening):
+    valid = {"name": "new", "entrypoint": "true", "cluster": site.uid, "source": "editor", "filename": "a", "code": "1"}
+    errors = site.errors(admin, action, valid | form)
+    assert {name: message[: len(opening)] for name, message in errors.items()} == {field: opening}
+    assert PRIMARY not in errors[field]
 
 
 def test_a_form_that_is_saved_untouched_changes_nothing(site, visit):

@@ -3,21 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from rayplex.console.forms import names, replica_sets
+from rayplex.console.forms import replica_sets
+from rayplex.console.job_form import read_secrets, read_virtual_cluster, usable_virtual_clusters
 from rayplex.console.spec_form import NEW_SPEC, read_spec
 from rayplex.console.uploads import read_archives
 from rayplex.console.visit import Visit
 from rayplex.control import cron
 from rayplex.control.clock import now_ms
-from rayplex.control.cluster import LiveCluster
 from rayplex.core import tasks
-from rayplex.core.access import Rights
 from rayplex.core.clusters import ClusterStatus
 from rayplex.core.errors import ConflictError, ForbiddenError, NotFoundError
 from rayplex.core.names import PRIMARY
 from rayplex.core.policy import check_replica_sets
 from rayplex.core.tasks import Binding, Definition, Overlap, Schedule
-from rayplex.core.tree import Kind
 from rayplex.yaml_file import rayjob_fields
 
 _BLANK = Definition("blank.zip", "true", binding=Binding("", ""))
@@ -40,12 +38,6 @@ def settings_context(visit: Visit, old: Definition | None) -> dict[str, Any]:
     }
 
 
-def usable_virtual_clusters(cluster: LiveCluster, rights: Rights) -> list[str]:
-    return [
-        each.id for each in cluster.partition.tree.walk() if each.kind is not Kind.JOB and rights.sees_into(each.id)
-    ]
-
-
 async def read_settings(visit: Visit, old: Definition | None) -> dict[str, Any]:
     """The fields of a definition. Of an `old` one, only those that change."""
     form, backend = visit.form, visit.plane.workspaces.get(visit.workspace).backend
@@ -63,7 +55,7 @@ async def read_settings(visit: Visit, old: Definition | None) -> dict[str, Any]:
         "archives": list(dict.fromkeys([*kept, *await read_archives(visit, "archives")])),
         "runtime_env": form.mapping("runtime_env", lambda value: check(runtime_env=value)),
         "rayjob_config": form.mapping("rayjob_config", lambda value: check(rayjob_config=value), rayjob_fields),
-        "secrets": names(form.text("secrets")),
+        "secrets": await read_secrets(visit, list(old.secrets) if old else None),
         "schedule": _read_schedule(visit),
     }
     if old:
@@ -77,9 +69,8 @@ def _read_binding(visit: Visit, old: Binding | None) -> Binding | None:
     if cluster is None or cluster.record.workspace != visit.workspace:
         form.fault("cluster", "Select a READY cluster.")
         return None
-    within = form.text("virtual_cluster_id")
     nodes = form.optional("replica_sets", replica_sets, check_replica_sets)
-    wanted = Binding(cluster.record.name, cluster.record.uid, None if within in ("", PRIMARY) else within, nodes)
+    wanted = Binding(cluster.record.name, cluster.record.uid, read_virtual_cluster(form), nodes)
     if old and replace(old, bound_ms=0) == wanted:
         return old
     with form.blaming("cluster", ConflictError, ForbiddenError, NotFoundError):

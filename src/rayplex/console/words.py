@@ -13,6 +13,7 @@ from markupsafe import Markup, escape
 from rayplex.core.names import PRIMARY, SEPARATOR
 
 HUES = 8
+_OPENING_WORD = re.compile(r"(the|there|give|cannot|everyone) |an? (?!is )")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _TONES = {
     "good": ("READY", "HEALTHY", "SUCCEEDED", "inside", "helper"),
@@ -34,16 +35,16 @@ _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in stat
 
 
 def sentence(message: str) -> str:
-    """Other messages than those of invalid input have their capital, or start with a name."""
-    cause = message.removeprefix("Invalid request, ")
-    if cause != message and re.match(r"[a-z]+ ", cause):
+    """A message in the console's words. It may start with a name, whose case must stay."""
+    cause = message.removeprefix("Invalid request, ").replace(PRIMARY, "Primary").replace("No enough", "Not enough")
+    if _OPENING_WORD.match(cause):
         cause = cause[0].upper() + cause[1:]
     return cause if cause.endswith((".", "?")) else f"{cause}."
 
 
 def prose(message: str | None) -> Markup:
     """Messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(message or ""))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape((message or "").replace(PRIMARY, "Primary")))))
 
 
 def status(value: Enum | str) -> Markup:

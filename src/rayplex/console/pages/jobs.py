@@ -6,11 +6,11 @@ from typing import Any
 
 from starlette.responses import Response
 
-from rayplex.console.forms import names, replica_sets
+from rayplex.console.forms import replica_sets
+from rayplex.console.job_form import blaming_terms, read_secrets, read_virtual_cluster, usable_virtual_clusters
 from rayplex.console.log_view import download, log_view
 from rayplex.console.pages.virtual_clusters import in_a_cluster
 from rayplex.console.routing import CLUSTER, WORKSPACE, action, page
-from rayplex.console.task_form import usable_virtual_clusters
 from rayplex.console.uploads import read_files
 from rayplex.console.visit import PAGE_ROWS, Visit
 from rayplex.control import queue
@@ -30,7 +30,6 @@ _FIELDS: dict[str, Callable[[str], Any]] = {
     "gpus": quantities.number,
     "priority": quantities.whole_number,
     "time_limit_s": quantities.seconds,
-    "secrets": names,
 }
 
 
@@ -73,7 +72,7 @@ async def submit_job(visit: Visit) -> Response:
             name, _FIELDS[name], lambda value: admission.normalise(JobRequest("true", **{name: value}), None)
         )
 
-    entrypoint, within = form.required("entrypoint", str, ""), form.text("virtual_cluster_id")
+    entrypoint, secrets = form.required("entrypoint", str, ""), await read_secrets(visit)
     given = {name: value for name in _FIELDS if (value := read(name)) is not None}
     runtime_env = form.mapping("runtime_env", check_runtime_env)
     if uploaded := await read_files(visit, "files"):
@@ -82,9 +81,10 @@ async def submit_job(visit: Visit) -> Response:
         form.fault("submission_id", f"The job {name} already exists. Use another id.")
     form.finish()
     request = JobRequest(
-        entrypoint, virtual_cluster_id=None if within in ("", PRIMARY) else within, runtime_env=runtime_env, **given
+        entrypoint, virtual_cluster_id=read_virtual_cluster(form), secrets=secrets, runtime_env=runtime_env, **given
     )
-    submitted = await visit.cluster.jobs.submit(visit.rights, request)
+    with blaming_terms(visit.cluster, request):
+        submitted = await visit.cluster.jobs.submit(visit.rights, request)
     return visit.done(visit.url("job", job=submitted.submission_id), f"Submitted {submitted.submission_id}.")
 
 

@@ -1,9 +1,11 @@
 """Publishing a task, giving it new code, and its Task Resource Configuration."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from starlette.responses import Response
 
+from rayplex.console.job_form import blaming_terms
 from rayplex.console.pages.tasks import task_obstacles
 from rayplex.console.routing import TASK, WORKSPACE, action, page
 from rayplex.console.task_form import read_settings, settings_context
@@ -11,7 +13,8 @@ from rayplex.console.uploads import read_code
 from rayplex.console.visit import Visit
 from rayplex.control.tasks import Report
 from rayplex.core.access import Role
-from rayplex.core.tasks import Definition, check_task_name
+from rayplex.core.jobs import JobRequest
+from rayplex.core.tasks import Binding, Definition, check_task_name
 from rayplex.core.wording import counted
 
 
@@ -74,9 +77,17 @@ async def _publish(visit: Visit, name: str, fields: dict[str, Any], update: bool
     visit.form.finish()
     if update:
         visit.form.require_seen(visit.task.latest.number, name)
-    task, report = await visit.plane.tasks.publish(visit.user, visit.workspace, name, fields, update)
+    with _blaming_binding(visit, fields.get("binding")):
+        task, report = await visit.plane.tasks.publish(visit.user, visit.workspace, name, fields, update)
     findings = f", with {counted(len(report.findings), 'finding')}" if report.findings else ""
     return visit.done(visit.url("task", task=name), f"Published version {task.latest.number} of {name}{findings}.")
+
+
+def _blaming_binding(visit: Visit, binding: Binding | None) -> AbstractContextManager[None]:
+    if binding is None:
+        return nullcontext()
+    request = JobRequest("true", virtual_cluster_id=binding.virtual_cluster_id, replica_sets=binding.replica_sets)
+    return blaming_terms(visit.plane.tasks.target(binding), request)
 
 
 def _findings(visit: Visit, report: Report) -> Response:

@@ -1,18 +1,21 @@
 """Creating, resizing, draining and removing virtual clusters."""
 
+import contextlib
+import re
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from starlette.responses import Response
 
-from rayplex.console.forms import Form
+from rayplex.console.forms import FieldErrors, Form
 from rayplex.console.pages.virtual_clusters import VIRTUAL_CLUSTER, why_not_administered
 from rayplex.console.routing import action, page
 from rayplex.console.visit import Visit
 from rayplex.console.words import holder
 from rayplex.control.overviews import at_stake
 from rayplex.core import plans, quantities
-from rayplex.core.errors import refusal
+from rayplex.core.errors import BusyError, refusal
 from rayplex.core.names import check_name
 from rayplex.core.policy import MAX_COUNT, MAX_SECONDS, Policy, amend, check_range, without_zeros
 from rayplex.core.scheduling.resizing import Draining
@@ -38,7 +41,8 @@ async def create_virtual_cluster(visit: Visit) -> Response:
     (wanted, most), drain = _read_size(visit, Policy()), _read_drain(form)
     form.finish()
     settings = {} if most is None else {"max_nodes": most}
-    await partition.create(visit.rights, name, parent_id, form.flag("divisible"), wanted, settings, drain)
+    with _blaming_counts(form):
+        await partition.create(visit.rights, name, parent_id, form.flag("divisible"), wanted, settings, drain)
     return visit.done(visit.url("virtual_clusters"), f"Created {name}.")
 
 
@@ -54,7 +58,8 @@ async def resize(visit: Visit) -> Response:
     (wanted, most), drain = _read_size(visit, old.policy), _read_drain(visit.form)
     visit.form.finish()
     if wanted != old.policy.min_replica_sets:
-        old = await partition.update(visit.rights, old.id, None, wanted, old.revision, drain)
+        with _blaming_counts(visit.form):
+            old = await partition.update(visit.rights, old.id, None, wanted, old.revision, drain)
     if most != old.policy.max_nodes:
         await partition.configure(
             visit.rights, old.id, {"max_nodes": most}, old.revision, drain.deadline_s if drain else None
@@ -134,6 +139,18 @@ def _read_size(visit: Visit, old: Policy) -> tuple[dict[str, int], int | None]:
         amend(Policy(), {"min_replica_sets": wanted, "max_nodes": most}, divisible=True)
 
     return without_zeros(wanted), form.optional("max_nodes", quantities.whole_number, check)
+
+
+@contextlib.contextmanager
+def _blaming_counts(form: Form) -> Iterator[None]:
+    """A shortage of nodes is shown at the count of a type that it names."""
+    try:
+        yield
+    except BusyError as error:
+        named = re.findall(r"of type (\S+?)[,.]?(?: |$)", str(error))
+        field = next((f"count.{name}" for name in named if name in form.texts("types")), "")
+        advice = "" if form.flag("drain") else " If nodes are in use, Drain busy nodes waits for them."
+        raise FieldErrors({field: f"{error}{advice}"}) from error
 
 
 def _read_drain(form: Form) -> Draining | None:
