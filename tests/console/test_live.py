@@ -133,6 +133,16 @@ def test_a_keyboard_reaches_the_reason_for_an_impossible_action(site, visit):
     expect(page.get_by_role("tooltip")).to_contain_text("takes the role admin")
 
 
+def test_a_keyboard_passes_over_the_choices_of_a_selector_without_leaving_the_page(site, visit):
+    page = visit(site.client, "usage")
+    page.get_by_label("Period").focus()
+    for key in ("ArrowDown", "End"):
+        page.keyboard.press(key)
+        expect(page.locator("select:open")).to_have_count(1)
+    page.keyboard.press("Enter")
+    expect(page).to_have_url(site.url("usage", period="month"))
+
+
 def test_signing_in_leads_to_the_page_that_was_asked_for_and_the_theme_is_kept(site, visit):
     page = visit(None)
     page.goto(site.url("usage", period="day"))

@@ -2,6 +2,7 @@ import "./editor.js";
 import { showRelevantFields } from "./fields.js";
 import { followLog, keepFresh, localiseTimes } from "./live.js";
 import { showLeftNotice } from "./messages.js";
+import "./selectors.js";
 import "./submit.js";
 
 localiseTimes(document);
@@ -9,11 +10,6 @@ showRelevantFields();
 showLeftNotice();
 followLog();
 keepFresh();
-
-document.addEventListener("change", ({ target }) => {
-  if (!target.matches("select[data-go]")) return;
-  location.assign(target.selectedOptions[0].dataset.href ?? target.dataset.go.replace("%2A", target.value));
-});
 
 document.addEventListener("click", ({ target }) => {
   if (target.matches("[data-switch-theme]")) {
@@ -25,9 +21,4 @@ document.addEventListener("click", ({ target }) => {
     // There is a clipboard only on HTTPS and localhost. Elsewhere the text is left selected.
     navigator.clipboard?.writeText(input.value).then(() => (target.textContent = "Copied"));
   }
-});
-
-// A page that comes back from the browser's history would still show the choice that left it.
-addEventListener("pageshow", () => {
-  for (const option of document.querySelectorAll("select[data-go] option")) option.selected = option.defaultSelected;
 });
