@@ -1,7 +1,5 @@
 """The console as a web application: what every request passes, and how a refusal is shown."""
 
-import time
-
 from starlette.applications import Starlette
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
@@ -38,7 +36,7 @@ def create_console(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
 
     def route(endpoint: Endpoint) -> Route:
         async def answer(request: Request) -> Response:
-            visit, began = Visit(request, plane, dashboard_port), time.perf_counter()
+            visit, pause = Visit(request, plane, dashboard_port), pacing.begin(endpoint.waits)
             try:
                 response = await _admit(visit, endpoint)
             except RayplexError as error:
@@ -46,7 +44,7 @@ def create_console(plane: ControlPlane, dashboard_port: int) -> ASGIApp:
             finally:
                 await visit.close()
             if visit.is_refresh:
-                response.headers["x-refresh-in"] = f"{pacing.pause_after(time.perf_counter() - began):.3f}"
+                response.headers["x-refresh-in"] = f"{pause():.3f}"
             return response
 
         return Route(endpoint.path, answer, methods=[endpoint.method])

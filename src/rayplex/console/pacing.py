@@ -1,6 +1,7 @@
 """How often open pages refresh."""
 
 import time
+from collections.abc import Callable
 
 SHARE = 0.1
 """Of the server's time, for all refreshes together."""
@@ -15,6 +16,15 @@ class Pacing:
 
     def __init__(self) -> None:
         self._booked_until = 0.0
+
+    def begin(self, waits: bool) -> Callable[[], float]:
+        """Once the refresh is made, the result gives its page's pause.
+
+        One that `waits` for Ray or Kubernetes leaves the server free meanwhile, so only processor time counts for it.
+        """
+        clock = time.process_time if waits else time.perf_counter
+        began = clock()
+        return lambda: self.pause_after(clock() - began)
 
     def pause_after(self, cost_s: float) -> float:
         now = time.monotonic()

@@ -27,14 +27,16 @@ class Endpoint:
     handle: Handler
     public: bool = False
     takes_files: bool = False
+    waits: bool = False
+    """For an answer from Ray or Kubernetes."""
 
 
 ENDPOINTS: list[Endpoint] = []
 _PATHS: dict[str, str] = {}
 
 
-def page(path: str, public: bool = False) -> Callable[[Handler], Handler]:
-    return lambda handle: _add(Endpoint("GET", path, handle, public))
+def page(path: str, public: bool = False, waits: bool = False) -> Callable[[Handler], Handler]:
+    return lambda handle: _add(Endpoint("GET", path, handle, public, waits=waits))
 
 
 def action(path: str, public: bool = False, takes_files: bool = False) -> Callable[[Handler], Handler]:

@@ -55,7 +55,7 @@ async def cluster(visit: Visit) -> Response:
     return visit.render("clusters/details.html", cluster=found, why=why, tasks=tasks)
 
 
-@page(CLUSTER + "/diagnostics")
+@page(CLUSTER + "/diagnostics", waits=True)
 async def diagnostics(visit: Visit) -> Response:
     found, why = await _describe(visit, visit.cluster)
     read = await visit.plane.clusters.diagnose_by_uid(visit.user, found.uid)

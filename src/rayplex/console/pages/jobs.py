@@ -101,7 +101,7 @@ async def job(visit: Visit) -> Response:
     )
 
 
-@page(JOB + "/audit")
+@page(JOB + "/audit", waits=True)
 async def placement_audit(visit: Visit) -> Response:
     found = await _job(visit)
     audit = await visit.cluster.aftermath.audit(visit.rights, found.submission_id)

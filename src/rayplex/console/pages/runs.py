@@ -28,7 +28,7 @@ async def run(visit: Visit) -> Response:
     return visit.render("tasks/run.html", log=await log_view(visit, log), **_context(visit, found))
 
 
-@page(RUN + "/diagnostics")
+@page(RUN + "/diagnostics", waits=True)
 async def run_diagnostics(visit: Visit) -> Response:
     found = await _run(visit)
     read = await visit.plane.runs.diagnose(visit.user, found)

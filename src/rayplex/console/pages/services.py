@@ -37,7 +37,7 @@ async def service(visit: Visit) -> Response:
     )
 
 
-@page(SERVICE + "/diagnostics")
+@page(SERVICE + "/diagnostics", waits=True)
 async def service_diagnostics(visit: Visit) -> Response:
     return visit.render("services/diagnostics.html", diagnostics=await visit.plane.serving.diagnose(_service(visit)))
 
