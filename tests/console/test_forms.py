@@ -198,6 +198,7 @@ def test_an_admin_sets_up_a_workspace_and_a_user_and_takes_them_away(site, visit
     click(row(page, "carol"), "Delete")
     click(page, "Delete")
     click(page, "Workspaces")
+    expect(row(page, "default").get_by_role("button", name="Delete")).to_be_disabled()
     click(row(page, "vision"), "Delete")
     click(page, "Delete")
     expect(page.get_by_text("Deleted vision")).to_be_visible()

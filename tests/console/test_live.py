@@ -124,6 +124,14 @@ def test_a_log_grows_in_place_and_can_be_searched_to_its_start(site, visit):
     expect(log).to_contain_text("needle at the start")
 
 
+def test_a_page_that_had_no_cluster_to_show_fills_when_there_is_one(site, visit):
+    page = visit(site.client)
+    page.goto(site.url("choose_jobs", workspace="research"))
+    expect(page.get_by_text("This page fills once it has one")).to_be_visible()
+    site.client.of_cluster("first", "research").create_cluster(SPEC)
+    expect(page.get_by_text("Nothing is waiting")).to_be_visible()
+
+
 def test_a_keyboard_reaches_the_reason_for_an_impossible_action(site, visit):
     page = visit(site.people["viewer"])
     page.keyboard.press("Tab")

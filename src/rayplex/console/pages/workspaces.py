@@ -35,6 +35,7 @@ async def workspaces(visit: Visit) -> Response:
         "admin/workspaces.html",
         rows=rows,
         cannot_edit={each.name: refusal(partial(visit.user.require, Role.ADMIN, each.name)) for each in rows.shown},
+        cannot_delete=partial(_why_kept, visit),
         why=refusal(visit.user.require_server_admin),
     )
 
@@ -81,14 +82,17 @@ async def save_workspace(visit: Visit) -> Response:
 
 @page(WORKSPACE + "/admin/delete")
 async def confirm_delete_workspace(visit: Visit) -> Response:
-    why = refusal(lambda: visit.plane.workspaces.require_removable(visit.user, visit.workspace))
-    return visit.render("admin/delete_workspace.html", why=why)
+    return visit.render("admin/delete_workspace.html", why=_why_kept(visit, visit.workspace))
 
 
 @action(WORKSPACE + "/admin/delete")
 async def delete_workspace(visit: Visit) -> Response:
     await visit.plane.workspaces.remove(visit.user, visit.workspace)
     return visit.done(visit.url("workspaces", workspace="default"), f"Deleted {visit.workspace}.")
+
+
+def _why_kept(visit: Visit, name: str) -> str | None:
+    return refusal(lambda: visit.plane.workspaces.require_removable(visit.user, name))
 
 
 def _read_changes(visit: Visit, old: Workspace) -> dict[str, Any]:
