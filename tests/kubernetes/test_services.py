@@ -40,6 +40,9 @@ def test_readiness_endpoint_and_rollout_are_shown(site, objects):
 
     deploy(site, objects, "app = 2", "--workers", 2)
     assert status(site) == "UPDATING"
+    report_service(objects, "api", "RUNNING")
+    eventually(lambda: site.client().get_service("api").ready_endpoints)
+    assert status(site) == "UPDATING"
     report_service(objects, "api", "DEPLOYING", moving_to="api-next")
     eventually(lambda: site.client().get_service("api").message == "Moving to the new cluster api-next.")
     assert httpx.get(first["runtime_env"]["working_dir"], trust_env=False).is_success

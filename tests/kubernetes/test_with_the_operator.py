@@ -175,17 +175,19 @@ def test_with_a_fault_tolerant_gcs_a_job_outlives_the_head(site, objects):
 
 def test_a_service_serves_and_rolls_new_code_out(site, objects):
     def answer():
-        (pod,) = objects.names("pods", "ray.io/node-type=head")
-        return objects.http.get(f"{objects.path('pods', pod)}:8000/proxy/v1").text
+        return objects.http.get(f"{objects.path('services', 'api-serve-svc')}:8000/proxy/v1").text
 
     site.publish("api", APPLICATION.format(1), *ONE_WORKER)
     site.rayplex("service", "deploy", "api", "--route-prefix", "/v1", "--wait")
     assert answer() == "version 1"
-    assert objects.get("services", "api-serve-svc")
 
     site.publish("api", APPLICATION.format(2), *ONE_WORKER)
     assert "UPDATING" in site.rayplex("service", "deploy", "api", "--wait").stderr
     assert answer() == "version 2"
+
+    site.publish("api", APPLICATION.format(3), *ONE_WORKER, "--worker-memory", "2500Mi")
+    assert "Moving to the new cluster" in site.rayplex("service", "deploy", "api", "--wait").stderr
+    eventually(lambda: answer() == "version 3", 10)
 
     site.rayplex("service", "delete", "api", "--yes", "--wait")
     until_nothing_is_left(site, objects)

@@ -27,7 +27,7 @@ def service() -> None:
 @click.option("--wait", is_flag=True, help="Return only when that version serves, and exit with 0 only if it does.")
 @with_workspace
 def deploy(client: Client, name: str, wait: bool, **options: Any) -> None:
-    """Start the service, or roll another version out. The old version serves until the new one does."""
+    """Start the service, or roll another version out."""
     found = client.deploy_service(name, **options)
     if wait:
         draining.wait_while(lambda: _progress(client.get_service(name)))

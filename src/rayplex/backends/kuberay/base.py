@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from rayplex.backends.contract import Observed
 from rayplex.backends.kuberay import evidence, status
-from rayplex.backends.kuberay.api import Object
+from rayplex.backends.kuberay.api import CLUSTERS, Object
 from rayplex.backends.kuberay.namespace import Namespace
 from rayplex.core.clusters import Cluster, ClusterSpec, ClusterStatus
 from rayplex.core.names import invalid
@@ -13,7 +13,7 @@ from rayplex.core.ray_versions import installed_ray, release_of
 from rayplex.signals import Signal
 
 DEFAULT_HEAD_CPUS, DEFAULT_MEMORY = 1, 4 * 2**30
-OPERATOR_TIMEOUT_S = 30
+OPERATOR_TIMEOUT_S, PODS_END_WITHIN_S = 30, 60
 _WAITS = {
     ClusterStatus.UNHEALTHY: "The head's pod is not ready.",
     ClusterStatus.STOPPING: "Waiting for KubeRay's operator to delete its pods.",
@@ -69,6 +69,17 @@ class OnKubernetes:
         for each in namespace.clusters.of(cluster.uid):
             await namespace.clusters.delete(each)
         await namespace.until(cluster.uid, lambda: not namespace.clusters.of(cluster.uid))
+
+        def has_pods() -> bool:
+            owners = (
+                owner
+                for each in namespace.pods.of(cluster.uid)
+                for owner in each["metadata"].get("ownerReferences", ())
+            )
+            return any(each["kind"] == CLUSTERS.name for each in owners)
+
+        # The operator finds pods by their cluster's name, so a new cluster of that name would take these for its own.
+        await namespace.until(cluster.uid, lambda: not has_pods(), PODS_END_WITHIN_S)
         await namespace.remove_secret(cluster.uid)
 
     def _observed(self, owner: str, found: Object) -> Observed:

@@ -3,6 +3,8 @@
 import hashlib
 import hmac
 import json
+import math
+import time
 
 from rayplex.backends.kuberay import diagnosis, evidence, status
 from rayplex.backends.kuberay.api import SERVICES, Object
@@ -15,6 +17,8 @@ from rayplex.core.errors import ConflictError
 from rayplex.core.serving import Deployment, Service, ServiceHealth, ServiceStatus
 
 SERVE_PORT = 8000
+NEXT_STATUS_S = 5
+"""The operator asks Ray every two seconds."""
 _REVISION = "rayplex/revision"
 _APPLICATION = "app"
 
@@ -24,6 +28,7 @@ class RayServices:
         """`key` keeps a Secret's name from telling anything of its values."""
         self._namespace = namespace
         self._key = key
+        self._stale_until: dict[str, float] = {}
 
     def is_behind(self, service: Service) -> bool:
         """Whether its RayService is known to be missing, or to be of an earlier deployment."""
@@ -53,6 +58,9 @@ class RayServices:
             metadata = {"name": self._secret(service, payload), "labels": meta["labels"], "ownerReferences": [owner]}
             await namespace.put_secret(metadata, payload.secret_entries())
         annotations = {**found["metadata"].get("annotations", {}), _REVISION: str(service.revision)}
+        had_status = bool(found.get("status", {}).get("activeServiceStatus", {}).get("applicationStatuses"))
+        if had_status:
+            self._stale_until[service.uid] = math.inf
         await namespace.services.patch(found, {"/spec": wanted["spec"], "/metadata/annotations": annotations})
 
     async def remove(self, service: Service) -> None:
@@ -61,6 +69,7 @@ class RayServices:
         for each in namespace.services.of(service.uid):
             await namespace.services.delete(each)
         await namespace.until(service.uid, lambda: not namespace.services.of(service.uid))
+        self._stale_until.pop(service.uid, None)
 
     async def logs(self, service: Service) -> dict[str, str]:
         return await evidence.gather(self._namespace, service.uid)
@@ -74,7 +83,7 @@ class RayServices:
         newest = pending if moving or not active.get("rayClusterName") else active
         application = newest.get("applicationStatuses", {}).get(_APPLICATION, {})
         state, serving = application.get("status"), status.holds(found, "Ready")
-        behind = self.is_behind(service) or reported.get("observedGeneration") != found["metadata"].get("generation")
+        behind = self._is_stale(service, found)
         problems = namespace.problems(service.uid)
         if service.removing or is_going(found):
             now = ServiceStatus.DELETING
@@ -83,7 +92,8 @@ class RayServices:
         elif serving:
             now = ServiceStatus.UPDATING if moving or behind or state != "RUNNING" else ServiceStatus.READY
         else:
-            now = ServiceStatus.UNHEALTHY if active.get("rayClusterName") and not moving else ServiceStatus.STARTING
+            has_served = status.condition(found, "Ready").get("reason") == "ZeroServeEndpoints"
+            now = ServiceStatus.UNHEALTHY if has_served and state != "DEPLOYING" else ServiceStatus.STARTING
         rollout = f"Moving to the new cluster {pending.get('rayClusterName')}." if moving else None
         unseen = diagnosis.NO_OPERATOR.format(kind=SERVICES.name, namespace=namespace.api.namespace)
         messages = (
@@ -91,6 +101,7 @@ class RayServices:
             problems[0].text if problems and now is not ServiceStatus.READY else None,
             application.get("message", "").strip().rpartition("\n")[2],
             rollout,
+            "No pod takes requests." if now is ServiceStatus.UNHEALTHY and not serving else None,
             unseen if found.get("spec") and not reported else None,
         )
         deployments = [
@@ -100,6 +111,15 @@ class RayServices:
         endpoint = f"http://{service.name}-serve-svc.{namespace.api.namespace}.svc:{SERVE_PORT}{service.route_prefix}"
         endpoints = reported.get("numServeEndpoints", 0)
         return ServiceHealth(now, next(filter(None, messages), None), serving, endpoint, endpoints, deployments)
+
+    def _is_stale(self, service: Service, found: Object) -> bool:
+        """The operator notes a new spec together with the status that it read before it sent that spec to Ray."""
+        noted = found.get("status", {}).get("observedGeneration") == found["metadata"].get("generation")
+        if self.is_behind(service) or not noted:
+            return True
+        if self._stale_until.get(service.uid) == math.inf:
+            self._stale_until[service.uid] = time.monotonic() + NEXT_STATUS_S
+        return time.monotonic() < self._stale_until.get(service.uid, 0)
 
     def _secret(self, service: Service, payload: Payload) -> str:
         """New values get a new name, and so new pods."""
