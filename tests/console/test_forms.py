@@ -151,6 +151,17 @@ def test_a_task_changes_its_mode_and_its_archives(site, visit):
     assert (task.cluster, task.virtual_cluster_id, task.archives) == ("default", "search", ["library.whl"])
 
 
+def test_a_drain_of_chosen_nodes_leaves_the_others(site, visit):
+    page = visit(site.client, "clusters/default/virtual-clusters/ads/drain")
+    page.get_by_role("radio", name="Chosen nodes").check()
+    click(page, "Drain")
+    expect(page.locator(".error")).to_have_text(["Choose at least one node."])
+    page.get_by_role("checkbox").first.check()
+    click(page, "Drain")
+    expect(page.get_by_role("group", name="ads").locator(".node.draining")).to_have_count(1)
+    expect(page.get_by_role("group", name="ads").locator(".node.busy")).to_have_count(1)
+
+
 def test_a_cluster_whose_task_was_deleted_is_an_orphan_and_can_be_cleaned_up(site, visit):
     site.client.publish_task("kept", site.script, target=SPEC, rayjob_config={"shutdownAfterJobFinishes": False})
     name = site.client.wait_for_run("kept", site.client.run_task("kept").number, 60).cluster

@@ -29,6 +29,10 @@ def test_an_update_keeps_the_input_focus_selection_and_scroll(site, visit):
     page.keyboard.press("Enter")
     expect(page.locator("#queue tbody tr").first).to_contain_text("third")
     assert site.client.get_job("third").priority == 42
+    click(row(page, "third"), "Hold")
+    expect(row(page, "third")).to_contain_text("Held")
+    click(row(page, "third"), "Release")
+    expect(page.locator("#queue tbody tr").first).to_contain_text("Queued for nodes")
 
 
 def test_a_half_filled_form_outlives_a_restart_of_the_server(site, visit):

@@ -72,7 +72,7 @@ async def usage(visit: Visit) -> Response:
         measures=_MEASURES,
         total=totals[0] if totals else None,
         rows=sorted(rows, key=lambda row: -(getattr(row, measure) or 0)),
-        chart=_chart(await report(replace(query, period=period)), starts, by, measure),
+        chart=chart_of(await report(replace(query, period=period)), starts, by, measure),
     )
 
 
@@ -84,7 +84,7 @@ def _starts(period: Period) -> list[int]:
     return starts[::-1]
 
 
-def _chart(rows: Sequence[UsageRow], starts: Sequence[int], by: str, measure: str) -> Chart:
+def chart_of(rows: Sequence[UsageRow], starts: Sequence[int], by: str, measure: str) -> Chart:
     totals: defaultdict[str, float] = defaultdict(float)
     for row in rows:
         totals[getattr(row, by)] += getattr(row, measure) or 0
