@@ -1,6 +1,7 @@
 """What forms store, and how they refuse."""
 
 import io
+import os
 import zipfile
 from dataclasses import replace
 
@@ -131,6 +132,22 @@ def test_the_editor_indents_and_the_check_shows_findings_before_publishing(site,
     click(page, "Publish")
     expect(page.locator("#findings")).to_contain_text("found no use")
     assert site.client.get_task("typed").runtime_env == {"env_vars": {"A": "b"}}
+
+
+def test_a_file_that_was_saved_again_after_it_was_chosen_is_asked_for_again(site, visit, tmp_path):
+    page = visit(site.client, "tasks/train/code")
+    (script := tmp_path / "train.py").write_text("import ray")
+    os.utime(script, (1, 1))
+    page.get_by_role("radio", name="Upload").check()
+    page.get_by_label("Files").set_input_files(script)
+    click(page, "Check")
+    expect(page.locator("#answer")).to_contain_text("found no use")
+    script.write_text("import ray\n@ray.remote(num_gpus=1)\ndef f(): pass")
+    click(page, "Check")
+    expect(error_of(page, "Files")).to_contain_text("train.py has changed")
+    page.get_by_label("Files").set_input_files(script)
+    click(page, "Check")
+    expect(page.locator("#answer")).to_contain_text("never-fits")
 
 
 def test_a_task_changes_its_mode_and_its_archives(site, visit):

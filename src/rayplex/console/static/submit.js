@@ -17,7 +17,8 @@ document.addEventListener("submit", async (event) => {
     const request = { method: "POST", body: new FormData(form, event.submitter), headers: { [SCRIPT_HEADER]: "action" } };
     await takeAnswer(form, await fetch(form.getAttribute("action") ?? location, request));
   } catch {
-    showErrors(form, { "": "The server did not answer, so this may not have been done. Try again." });
+    const unanswered = { "": "The server did not answer, so this may not have been done. Try again." };
+    showErrors(form, (await changedFile(form)) ?? unanswered);
   } finally {
     form.ariaBusy = null;
   }
@@ -42,6 +43,21 @@ async function takeAnswer(form, response) {
   if (response.ok) showNotice(answer.notice);
   else showErrors(form, answer.errors, ...(response.status === 401 ? [signInLink()] : []));
   refreshNow();
+}
+
+// A browser will not send a file that was saved again after it was chosen, as one is to mend what Check found.
+async function changedFile(form) {
+  for (const field of form.querySelectorAll("[type=file]:enabled")) {
+    for (const file of field.files) {
+      try {
+        await file.slice(0, 1).arrayBuffer();
+      } catch {
+        const error = { [field.name]: `${file.name} has changed or moved since you chose it. Choose it again.` };
+        field.value = "";
+        return error;
+      }
+    }
+  }
 }
 
 function clearErrors(form) {
