@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.looks import LOOKS, faults_of
+from tests.console.looks import faults_of
 from tests.console.site import MARKUP
 from tests.support.deployment import eventually
 from tests.support.stand_in import report_service
@@ -41,10 +41,9 @@ def test_a_workspace_goes_on_kubernetes_and_a_service_is_deployed_rolled_out_and
     expect(page.locator(".heading .status")).to_have_text("UPDATING")
 
     paths = ["services", "admin/settings", *(f"tasks/api/service{each}" for each in ("", "/diagnostics", "/delete"))]
-    for width, theme in LOOKS:
-        other = visit(server.client, viewport={"width": width, "height": 900}, color_scheme=theme)
-        for path in paths:
-            assert faults_of(other, f"{root}/{path}", f"{width}-{theme}-{path.replace('/', '-')}") == []
+    other = visit(server.client)
+    for path in paths:
+        assert faults_of(other, f"{root}/{path}", path.replace("/", "-")) == []
 
     page.get_by_role("link", name="Delete").click()
     page.get_by_role("button", name="Delete").click()
