@@ -116,6 +116,7 @@ def test_a_log_grows_in_place_and_can_be_searched_to_its_start(site, visit):
     site.write_log("second", b"followed\n")
     expect(log).to_contain_text("followed")
     assert log.evaluate("log => log.scrollHeight - log.scrollTop - log.clientHeight") < 2
+    expect(log).to_be_in_viewport(ratio=1)
     log.evaluate("log => log.scrollTo(0, 100)")
     site.write_log("second", b"burst\n" * 100_000 + MARKUP.encode())
     expect(log).to_contain_text(MARKUP)

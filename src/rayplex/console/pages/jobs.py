@@ -16,7 +16,7 @@ from rayplex.console.visit import PAGE_ROWS, Visit
 from rayplex.control import queue
 from rayplex.control.log_reader import LogReader
 from rayplex.core import admission, quantities
-from rayplex.core.errors import refusal
+from rayplex.core.errors import UnavailableError, refusal
 from rayplex.core.jobs import Job, JobRequest
 from rayplex.core.names import PRIMARY
 from rayplex.core.runtime_envs import UPLOADED, check_runtime_env
@@ -103,9 +103,12 @@ async def job(visit: Visit) -> Response:
 
 @page(JOB + "/audit", waits=True)
 async def placement_audit(visit: Visit) -> Response:
-    found = await _job(visit)
-    audit = await visit.cluster.aftermath.audit(visit.rights, found.submission_id)
-    return visit.render("jobs/audit.html", job=found, why_not=_why_not(visit, found), audit=audit)
+    found, audit, problem = await _job(visit), None, None
+    try:
+        audit = await visit.cluster.aftermath.audit(visit.rights, found.submission_id)
+    except UnavailableError as error:
+        problem = str(error)
+    return visit.render("jobs/audit.html", job=found, why_not=_why_not(visit, found), audit=audit, problem=problem)
 
 
 @page(JOB + "/log")
