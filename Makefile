@@ -10,7 +10,12 @@ demo: install
 	$(BIN)/python examples/demo.py
 
 test: install
+ifdef ARGS
 	$(BIN)/python -m pytest $(ARGS)
+else
+	$(BIN)/python -m pytest -m 'not ray' --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest -m ray
+endif
 
 # The same libraries, with the oldest Ray that we support.
 test-oldest: install

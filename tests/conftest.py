@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    if {"shared", "new_home"} & set(item.fixturenames):
+        item.add_marker("ray")
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     deployment = Deployment(tmp_path_factory.mktemp("shared"))

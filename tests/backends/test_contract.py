@@ -13,8 +13,8 @@ from tests.support.workspaces import SMALL
 
 pytestmark = pytest.mark.timeout(600)
 
-KUBERAY = "kuberay" if GIVEN else "kuberay-with-a-stand-in"
-needs_nodes = pytest.mark.parametrize("site", ["local", *[KUBERAY] * bool(GIVEN)], indirect=True)
+WITH_NODES = [pytest.param(each, marks=pytest.mark.ray) for each in ("local", *["kuberay"] * bool(GIVEN))]
+needs_nodes = pytest.mark.parametrize("site", WITH_NODES, indirect=True)
 
 SPREAD = """
 import ray, time
@@ -25,7 +25,7 @@ print("RAN ON", *set(ray.get([here.remote() for _ in range(6)])))
 AM_I_FORKED = "import ray; print('COMMAND', open('/proc/self/cmdline').read())"
 
 
-@pytest.fixture(scope="module", params=["local", KUBERAY])
+@pytest.fixture(scope="module", params=WITH_NODES if GIVEN else [*WITH_NODES, "kuberay-with-a-stand-in"])
 def site(request, server):
     """A workspace with the cluster `default`, whose group `default` has two workers."""
     with contextlib.ExitStack() as stack:

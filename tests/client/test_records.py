@@ -14,6 +14,7 @@ SCHEMA_NAMES = {
     "Binding": "BindingBody",
     "CheckFinding": "rayplex__core__checks__Finding",
     "CheckReport": "Report",
+    "Cluster": "ClusterOverview",
     "Finding": "rayplex__core__audit__Finding",
     "Node": "NodeState",
 }

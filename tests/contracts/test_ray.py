@@ -13,6 +13,8 @@ from rayplex.runtime import environment
 from rayplex.runtime.private import submission
 from tests.support.probe import Resident, until
 
+pytestmark = pytest.mark.ray
+
 
 def arguments_of(method, module):
     """What Ray's own code passes to a method of the core worker: source text by position, and keyword names."""

@@ -11,7 +11,7 @@ from rayplex.core.ray_versions import installed_ray
 from tests.support.deployment import eventually
 from tests.support.workspaces import IMAGE, SMALL
 
-pytestmark = [pytest.mark.usefixtures("operator"), pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("operator"), pytest.mark.timeout(600)]
 
 HEAD_ONLY = ("--managed", "--min-workers", 0, "--max-workers", 1, *SMALL)
 ONE_WORKER = ("--managed", "--workers", 1, *SMALL)

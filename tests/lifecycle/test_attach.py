@@ -12,6 +12,8 @@ from rayplex.core.names import PRIMARY
 from tests.support.deployment import BIN, Deployment, clean_environment, eventually
 from tests.support.hosts import Network, require_namespaces
 
+pytestmark = pytest.mark.ray
+
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SMALL = ["--object-store-memory", 10**8]
 CONNECT = "import ray; ray.init(namespace='old', log_to_driver=False); "

@@ -6,7 +6,11 @@ import sysconfig
 import venv
 from pathlib import Path
 
+import pytest
+
 from tests.support.deployment import BIN, Deployment, clean_environment
+
+pytestmark = pytest.mark.ray
 
 ROOT = Path(__file__).parents[2]
 

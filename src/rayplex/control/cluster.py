@@ -1,7 +1,6 @@
-"""One Ray cluster under the server's control: its parts, and staying connected to it."""
+"""One Ray cluster under the server's control: its parts, and its health."""
 
 import contextlib
-import logging
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from rayplex.backends.contract import Backend, Observed
 from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.accounting import Accounting
 from rayplex.control.aftermath import Aftermath
-from rayplex.control.agent_link import AgentLink, Connected, Connection
+from rayplex.control.agent_link import Connection
 from rayplex.control.desk import Desk
 from rayplex.control.fleet import Fleet
 from rayplex.control.jobs import Jobs
@@ -20,20 +19,14 @@ from rayplex.control.partition import Partition
 from rayplex.control.recording import record
 from rayplex.control.services import Services
 from rayplex.core.access import Rights, User
-from rayplex.core.agent_versions import AgentTooOldError
 from rayplex.core.audit_log import Entry
-from rayplex.core.clusters import AgentAddress, Cluster, ClusterStatus
-from rayplex.core.errors import ForbiddenError, UnavailableError
+from rayplex.core.clusters import Cluster, ClusterStatus
+from rayplex.core.errors import UnavailableError
 from rayplex.core.names import PRIMARY, invalid
 from rayplex.core.tree import Kind
 from rayplex.signals import Signal
 from rayplex.store import clusters
 from rayplex.store.schedules import Stored
-
-REDIAL_S, REMOTE_REDIAL_S = 0.1, 1.0
-SAFETY_NET_S = 30
-
-logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,12 +38,12 @@ class Health:
 
 
 class LiveCluster:
-    def __init__(
-        self, stored_record: Cluster, stored: Stored, backend: Backend, services: Services, epoch: int
-    ) -> None:
+    def __init__(self, stored_record: Cluster, stored: Stored, backend: Backend, services: Services) -> None:
         self.record = stored_record
         self.backend = backend
         self.has_agent = not isinstance(backend, RayJobBackend)
+        self.is_watched = backend.observe(stored_record) is not None
+        """Whether another system keeps its status, and restarts its head."""
         self.changed = Signal()
         """Of its record, of `head_lost`, or of what its backend observes."""
         self.head_lost = False
@@ -63,17 +56,15 @@ class LiveCluster:
         self.accounting = Accounting(stored_record.uid, services.database, self.desk, lambda: self.record.prices)
         self.fleet = Fleet(backend, self.desk, lambda: self.record if self._is_up() else None)
         self._database = services.database
-        self._epoch = epoch
-        self._link_failure: str | None = None
-        self._news = 0
+        self.link_failure: str | None = None
         self._background = Background()
 
     def open(self) -> None:
         self._follow_record()
         self.jobs.adopt()
-        loops = [self.desk.run, self._follow_backend]
+        loops = [self.desk.run]
         if self.has_agent:
-            loops += [self._stay_connected, self.partition.tagging.run, self.partition.releases.run]
+            loops += [self.partition.tagging.run, self.partition.releases.run]
         else:
             self.connection.set(None, f"KubeRay runs the cluster {self.record.name}, which has no virtual clusters.")
         if self.has_agent and not self.record.attached:
@@ -158,17 +149,6 @@ class LiveCluster:
                 self.partition.tenant(cluster.id), {"method": method, "query": query, "body": config}
             )
 
-    async def note_ray_ended(self) -> None:
-        if not self.has_agent:
-            return
-        self._disconnect(self._why_no_link())
-        await self.desk.stored()
-        self.jobs.fail_running()
-        self.desk.now().observe([], complete=True)
-        if not self.record.attached:
-            self.partition.releases.note_ray_ended()
-        await self.desk.stored()
-
     def _health_as(self, seen: Observed) -> Health:
         record, status, message = self.record, seen.status, seen.message
         if record.halting:
@@ -182,31 +162,19 @@ class LiveCluster:
             status, message = ClusterStatus.UNHEALTHY, f"Someone has suspended its RayCluster. {remedy}"
         elif status is not ClusterStatus.READY:
             status, message = ClusterStatus.UNHEALTHY, self.start_failure or message or "Its pods are not ready."
-        elif self._link_failure:
-            status, message = ClusterStatus.UNHEALTHY, self._link_failure
+        elif self.link_failure:
+            status, message = ClusterStatus.UNHEALTHY, self.link_failure
         return Health(status, message or self.fleet.problem, seen.ready_workers, seen.desired_workers)
 
-    async def _follow_backend(self) -> None:
-        def note() -> None:
-            seen = self.backend.observe(self.record)
-            if seen and seen.status is ClusterStatus.READY:
-                self.start_failure = None
-            if seen and not self.has_agent:
-                self.desk.meter_pods(seen.workers, self.record.spec.worker_groups)
-            self._news += 1
-            self.changed.notify()
-
-        await self.backend.changes(self.record).until(note)
-
     def _is_up(self) -> bool:
-        if self.backend.observe(self.record):
+        if self.is_watched:
             # Pods can be added, and those that cannot start taken back, whether or not the agent answers.
             return not self.record.halting
         return bool(self.desk.board.ray_session and self.record.phase is ClusterStatus.READY)
 
     def _follow_record(self) -> None:
         board, halting = self.desk.now().board, self.record.halting
-        self.jobs.refusal = self._why_no_link() if halting else None
+        self.jobs.refusal = self.why_no_link() if halting else None
         if halting:
             board.ray_session = None
         if self.has_agent and not self.record.attached:
@@ -224,74 +192,18 @@ class LiveCluster:
             return self.partition.tree.alive.total()
         return 0 if self.record.halting else sum(self.desk.scheduler.desired_workers().values())
 
-    async def _stay_connected(self) -> None:
-        is_watched = self.backend.observe(self.record) is not None
-        while True:
-            seen, news = self.record, self._news
-            try:
-                address = None if seen.suspended else await self.backend.reach_agent(seen)
-                if address:
-                    await self._listen_to(address)
-            except (UnavailableError, ForbiddenError) as error:
-                if not self.record.halting and str(error) != self._link_failure:
-                    logger.warning("Cluster %s: %s", self.record.name, error)
-                self._link_failure = str(error)
-            else:
-                if address is None:
-                    await self._note_no_head(seen)
-                    patience_s = REDIAL_S if seen.starting and not is_watched else SAFETY_NET_S
-                    if seen is self.record and news == self._news:
-                        await self.changed.wait(patience_s)
-                    continue
-            await self.changed.wait(REMOTE_REDIAL_S if self.record.attached or is_watched else REDIAL_S)
-
-    async def _note_no_head(self, seen: Cluster) -> None:
-        self._link_failure = None
-        await self.note_ray_ended()
-        is_new = seen is self.record and seen.phase is ClusterStatus.READY and not self.head_lost
-        if is_new and self.backend.head_has_ended(seen):
-            self.head_lost = True
-            self.desk.now().board.note(PRIMARY, "The head has ended.")
-            self.changed.notify()
-
-    async def _listen_to(self, address: AgentAddress) -> None:
-        link, problem = AgentLink(address, self._epoch), None
-        try:
-            await self._listen(link)
-        except AgentTooOldError as error:
-            problem = self._link_failure = str(error)
-        finally:
-            self._disconnect(self._why_no_link() if self.record.halting else problem)
-            await link.close()
-
-    async def _listen(self, link: AgentLink) -> None:
-        first = True
-        async for ray, reports, demand in link.nodes():
-            if first or reports or demand:
-                known = set(self.partition.tree.nodes) if first else set()
-                scheduler = self.desk.now()
-                scheduler.observe(reports, complete=first)
-                scheduler.observe_demand(demand, complete=first)
-                self.fleet.note_retirements(reports)
-            if first:
-                self.desk.account_for_downtime(known)
-                self.desk.board.ray_session = None if self.record.halting else ray.session
-                self.head_lost, self._link_failure = False, None
-                self.connection.set(Connected(link, ray))
-            first = False
-
-    def _disconnect(self, problem: str | None) -> None:
-        self.desk.now().board.ray_session = None
-        self.connection.set(None, problem)
-
-    def _why_no_link(self) -> str:
+    def why_no_link(self) -> str:
         name = self.record.name
         if self.record.attached:
             return f"The cluster {name} is detached. `rayplex cluster attach` brings it back."
         if self.record.starting or self.record.phase is ClusterStatus.DELETING:
             return f"The cluster {name} is {self.record.phase.value}."
+        if self.is_watched and not self.record.halting:
+            return f"The cluster {name} has no head at present. See `rayplex cluster logs {name}`."
         why = "is stopped" if self.record.halting else "has lost its head"
         remedy = (
-            "rayplex up" if (self.record.workspace, name) == ("default", "default") else f"rayplex cluster start {name}"
+            "rayplex up"
+            if (self.record.workspace, name, self.is_watched) == ("default", "default", False)
+            else f"rayplex cluster start {name}"
         )
         return f"The cluster {name} {why}.{'' if self.record.run_uid else f' `{remedy}` starts it.'}"

@@ -340,11 +340,9 @@ class Clusters:
 
     async def _manage(self, stored: Cluster) -> LiveCluster:
         backend = self._backend_for(stored)
-        cluster = LiveCluster(
-            stored, await self._database.run(schedules.load, stored.uid), backend, self._services, self._epoch
-        )
+        cluster = LiveCluster(stored, await self._database.run(schedules.load, stored.uid), backend, self._services)
         cluster.open()
-        self._all[stored.uid] = Lifecycle(cluster, self._services, self._forget)
+        self._all[stored.uid] = Lifecycle(cluster, self._services, self._epoch, self._forget)
         self._uids[stored.workspace, stored.name] = stored.uid
         return cluster
 

@@ -147,7 +147,7 @@ def _why_down(cluster: LiveCluster) -> Ending | None:
     name = cluster.record.name
     if cluster.record.halting:
         return Ending(Reason.CLUSTER_STOPPED, f"The cluster {name} was stopped.")
-    if cluster.head_lost or (cluster.start_failure and not cluster.has_its_workers()):
+    if (cluster.head_lost and not cluster.is_watched) or (cluster.start_failure and not cluster.has_its_workers()):
         return Ending(Reason.SUBMISSION_FAILED, cluster.start_failure or f"The cluster {name} has lost its head.")
     return None
 

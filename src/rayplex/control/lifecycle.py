@@ -10,6 +10,7 @@ from typing import Any
 
 from rayplex.control import diagnostics
 from rayplex.control.cluster import LiveCluster
+from rayplex.control.contact import Contact
 from rayplex.control.loops import Background
 from rayplex.control.services import Services
 from rayplex.core import wording
@@ -26,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 class Lifecycle:
     def __init__(
-        self, cluster: LiveCluster, services: Services, forget: Callable[[LiveCluster], Awaitable[None]]
+        self, cluster: LiveCluster, services: Services, epoch: int, forget: Callable[[LiveCluster], Awaitable[None]]
     ) -> None:
         """`forget` is the last step of a deletion."""
         self.cluster = cluster
@@ -35,6 +36,10 @@ class Lifecycle:
         self._saving = asyncio.Lock()
         self._background = Background()
         self._step: asyncio.Task[None] | None = None
+        self._contact = Contact(cluster, epoch)
+        self._background.persist(self._contact.follow_backend)
+        if cluster.has_agent:
+            self._background.persist(self._contact.stay_connected)
         self._take_up()
         self._background.persist(self._suspend_when_idle if cluster.has_agent else self._leave_when_gone)
 
@@ -88,7 +93,7 @@ class Lifecycle:
 
         if not cluster.record.suspended:
             await cluster.partition.exclusively(let_go)
-            await cluster.note_ray_ended()
+            await self._contact.note_ray_ended()
 
     def _take_up(self) -> None:
         record, before = self.cluster.record, self._step
@@ -141,7 +146,7 @@ class Lifecycle:
 
     async def _end_processes(self) -> None:
         await self.cluster.backend.stop(self.cluster.record)
-        await self.cluster.note_ray_ended()
+        await self._contact.note_ray_ended()
 
     async def _keep_diagnostics(self) -> None:
         record = self.cluster.record

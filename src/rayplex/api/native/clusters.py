@@ -11,12 +11,10 @@ from rayplex import __version__
 from rayplex.api.guard import token_in
 from rayplex.api.native.virtual_clusters import EventModel
 from rayplex.api.requests import CLUSTER, WORKSPACE, Body, Caller, IdempotencyKey, MyRights, Plane, TheCluster
-from rayplex.control.cluster import LiveCluster
 from rayplex.control.diagnostics import Diagnostics
-from rayplex.control.overviews import Impact, impact, overview
-from rayplex.control.plane import ControlPlane
+from rayplex.control.overviews import ClusterOverview, Impact, impact, overview
 from rayplex.core.access import Role
-from rayplex.core.clusters import AgentAddress, ClusterSpec, ClusterStatus, ClusterType, WorkerGroup
+from rayplex.core.clusters import AgentAddress, ClusterSpec, ClusterType, WorkerGroup
 
 router = APIRouter()
 
@@ -62,33 +60,10 @@ class Scale(Body):
     max_count: StrictInt | None = None
 
 
-class ClusterModel(BaseModel):
-    workspace: str
-    name: str
-    uid: str
-    type: ClusterType
-    status: ClusterStatus
-    message: str | None
-    task_status: str | None
-    task: str | None
-    run: int | None
-    ready_workers: int
-    desired_workers: int
-    ray_version: str | None
-    agent_version: str | None
-    image: str | None
-    image_in_use: bool
-    created_ms: int
-    cleanup_ms: int | None
-    spec: ClusterSpec
-    notices: list[str]
-    prices: Mapping[str, float]
-
-
 class ServerStatus(BaseModel):
     version: str
     server_pid: int
-    clusters: list[ClusterModel]
+    clusters: list[ClusterOverview]
 
 
 class DiagnosticsModel(BaseModel):
@@ -132,38 +107,38 @@ class Survey(BaseModel):
 async def get_status(plane: Plane, caller: Caller) -> ServerStatus:
     visible = (each for each in plane.clusters.all() if caller.has(Role.VIEWER, each.record.workspace))
     return ServerStatus(
-        version=__version__, server_pid=os.getpid(), clusters=[await _model(plane, each) for each in visible]
+        version=__version__, server_pid=os.getpid(), clusters=[await overview(plane, each) for each in visible]
     )
 
 
 @router.get(WORKSPACE + "/clusters")
 async def list_clusters(
     plane: Plane, caller: Caller, workspace: str, type: ClusterType | None = None
-) -> list[ClusterModel]:
+) -> list[ClusterOverview]:
     found = plane.clusters.all(plane.workspaces.get(workspace, caller).name)
-    return [await _model(plane, each) for each in found if type in (None, each.record.type)]
+    return [await overview(plane, each) for each in found if type in (None, each.record.type)]
 
 
 @router.post(WORKSPACE + "/clusters", status_code=202)
 async def create_cluster(
     plane: Plane, caller: Caller, workspace: str, new: NewCluster, idempotency_key: IdempotencyKey = None
-) -> ClusterModel:
+) -> ClusterOverview:
     """A Standalone one. It is CREATING until its head and its minimum of workers run."""
-    return await _model(
+    return await overview(
         plane, await plane.clusters.create(caller, workspace, new.name, new.spec.spec(), idempotency_key)
     )
 
 
 @router.get(CLUSTER)
-async def get_cluster(plane: Plane, the: TheCluster) -> ClusterModel:
-    return await _model(plane, the)
+async def get_cluster(plane: Plane, the: TheCluster) -> ClusterOverview:
+    return await overview(plane, the)
 
 
 @router.post(CLUSTER + "/start", status_code=202)
-async def start_cluster(plane: Plane, caller: Caller, the: TheCluster, shape: Groups | None = None) -> ClusterModel:
+async def start_cluster(plane: Plane, caller: Caller, the: TheCluster, shape: Groups | None = None) -> ClusterOverview:
     """Start whatever of it does not run. While it runs, a body can add worker groups and change their counts."""
     await plane.clusters.start(caller, the, shape.groups() if shape else None)
-    return await _model(plane, the)
+    return await overview(plane, the)
 
 
 @router.get(CLUSTER + "/impact")
@@ -173,24 +148,24 @@ async def get_impact(plane: Plane, the: TheCluster, rights: MyRights) -> Impact:
 
 
 @router.post(CLUSTER + "/stop", status_code=202)
-async def stop_cluster(plane: Plane, caller: Caller, the: TheCluster, keep_queue: bool = False) -> ClusterModel:
+async def stop_cluster(plane: Plane, caller: Caller, the: TheCluster, keep_queue: bool = False) -> ClusterOverview:
     """End its jobs and all its processes. Its virtual clusters get their nodes back at the next start."""
     await plane.clusters.stop(caller, the, keep_queue)
-    return await _model(plane, the)
+    return await overview(plane, the)
 
 
 @router.put(CLUSTER + "/spec")
-async def edit_cluster(plane: Plane, caller: Caller, the: TheCluster, spec: SpecBody) -> ClusterModel:
+async def edit_cluster(plane: Plane, caller: Caller, the: TheCluster, spec: SpecBody) -> ClusterOverview:
     """It must be SUSPENDED."""
     await plane.clusters.edit(caller, the, spec.spec())
-    return await _model(plane, the)
+    return await overview(plane, the)
 
 
 @router.post(CLUSTER + "/scale")
-async def scale_cluster(plane: Plane, caller: Caller, the: TheCluster, scale: Scale) -> ClusterModel:
+async def scale_cluster(plane: Plane, caller: Caller, the: TheCluster, scale: Scale) -> ClusterOverview:
     """Workers that are no longer wanted are stopped once their work has left."""
     await plane.clusters.scale(caller, the, scale.group, scale.count, scale.max_count)
-    return await _model(plane, the)
+    return await overview(plane, the)
 
 
 @router.delete(CLUSTER, status_code=202)
@@ -227,17 +202,13 @@ async def attach_cluster(plane: Plane, caller: Caller, workspace: str, cluster: 
 
 
 @router.post(CLUSTER + "/detach")
-async def detach_cluster(plane: Plane, caller: Caller, the: TheCluster) -> ClusterModel:
+async def detach_cluster(plane: Plane, caller: Caller, the: TheCluster) -> ClusterOverview:
     await plane.clusters.detach(caller, the)
-    return await _model(plane, the)
+    return await overview(plane, the)
 
 
 @router.patch(CLUSTER + "/prices")
-async def set_prices(plane: Plane, caller: Caller, the: TheCluster, prices: dict[str, float | None]) -> ClusterModel:
+async def set_prices(plane: Plane, caller: Caller, the: TheCluster, prices: dict[str, float | None]) -> ClusterOverview:
     """Of one node for one hour, by type. A null removes a price, and other types keep theirs."""
     await plane.clusters.set_prices(caller, the, prices)
-    return await _model(plane, the)
-
-
-async def _model(plane: ControlPlane, cluster: LiveCluster) -> ClusterModel:
-    return ClusterModel(**vars(await overview(plane, cluster)))
+    return await overview(plane, the)
