@@ -88,6 +88,25 @@ def test_a_failure_is_retried_on_a_new_cluster(site):
     assert len({line for line in log(site, "flaky").splitlines() if line.startswith("ON ")}) == 2
 
 
+def test_a_lost_submitter_is_retried_without_running_the_job_again_and_a_rule_deletes_the_workers(site, objects):
+    rules = "deletionStrategy: {deletionRules: [{policy: DeleteWorkers, condition: {jobStatus: SUCCEEDED}}]}"
+    site.publish(
+        "once", SLEEP.replace("600", "20"), *ONE_WORKER, config=f"{{submitterConfig: {{backoffLimit: 1}}, {rules}}}"
+    )
+    site.client().run_task("once")
+    eventually(lambda: "BEGUN" in log(site, "once"), 200)
+    (first,) = objects.names("pods", "job-name")
+
+    objects.delete("pods", first)
+
+    ended = site.client().wait_for_run("once", timeout=200)
+    assert (ended.status, ended.attempts, log(site, "once").count("BEGUN")) == ("SUCCEEDED", 1, 1)
+    assert set(objects.names("pods", "job-name")) - {first}
+    eventually(lambda: not objects.list("pods", "ray.io/node-type=worker"))
+    found = site.client(ended.cluster).get_cluster()
+    assert (found.status, found.desired_workers) == ("READY", 0)
+
+
 def test_a_run_is_suspended_resumed_and_stopped(site, objects):
     site.publish("long", SLEEP, *HEAD_ONLY, config="submissionMode: HTTPMode")
     site.client().run_task("long")

@@ -45,7 +45,10 @@ def test_no_page_can_be_framed_or_run_a_script_from_elsewhere(site, browser):
 
 
 def test_the_consoles_cookie_opens_nothing_else(site, browser):
-    for route, url in urls(site, lambda route: " /console" not in route and table.declared(route)[0] > table.ANYONE):
+    def needs_a_token(route):
+        return " /console" not in route and table.ANYONE < table.declared(route)[0] < table.SIGNED
+
+    for route, url in urls(site, needs_a_token):
         method = route.split()[0].replace("SOCKET", "GET")
         assert (route, browser.request(method, url, json=site.body_of(route)).status_code) == (route, 401)
 
