@@ -2,15 +2,17 @@
 
 import io
 import json
+import shutil
 import subprocess
 import zipfile
+from functools import partial
 
 import httpx
 import pytest
 
-from rayplex.client import ClusterSpec, ForbiddenError, WorkerGroup
+from rayplex.client import ClusterSpec, ForbiddenError, InvalidError, WorkerGroup
 from tests.support.deployment import eventually
-from tests.support.stand_in import make_cluster_of
+from tests.support.stand_in import conditions, make_cluster_of
 
 pytestmark = pytest.mark.usefixtures("no_operator")
 
@@ -89,18 +91,76 @@ def test_what_kuberay_would_reject_is_refused_at_publishing(site, config, cause)
     assert site.client().list_tasks() == []
 
 
-def test_a_member_may_size_the_submitter_and_no_more(site):
+def test_a_member_cannot_shape_the_submitters_pod_or_set_the_pods_own_variables(site):
     site.client().create_user(site.name, {site.name: "member"})
     member = site.client(token=site.client().create_token(site.name).token)
     (script := site.server.folder / "main.py").write_text("print(1)")
+    publish = partial(member.publish_task, "own", script, target=ClusterSpec([WorkerGroup("a", 1, 1)]))
 
-    def publish(spec):
-        config = {"submitterPodTemplate": {"spec": spec}}
-        member.publish_task("own", script, target=ClusterSpec([WorkerGroup("a", 1, 1)]), rayjob_config=config)
-
-    publish({"containers": [{"resources": {"limits": {"cpu": "2"}}}]})
     with pytest.raises(ForbiddenError, match="Only a server admin"):
-        publish({"volumes": [{"name": "root", "hostPath": {"path": "/"}}]})
+        publish(rayjob_config={"submitterPodTemplate": {"spec": {"hostNetwork": True}}})
+    for name in ("NVIDIA_VISIBLE_DEVICES", "REDIS_USERNAME"):
+        member.set_secret(name, "all")
+        with pytest.raises(InvalidError, match=name):
+            publish(secrets=[name])
+
+
+def test_nothing_of_the_tasks_gets_the_autoscalers_rights(site, objects):
+    site.client().update_workspace(pod_settings={"serviceAccountName": "trainer"})
+
+    cluster = started(site, objects, "--max-workers", 1, "--image", "theirs")["spec"]["rayClusterSpec"]
+
+    head = cluster["headGroupSpec"]["template"]["spec"]
+    assert cluster["autoscalerOptions"]["image"] == f"rayproject/ray:{cluster['rayVersion']}"
+    assert ("serviceAccountName" in head, head["automountServiceAccountToken"]) == (False, False)
+    assert not head["containers"][0].get("volumeMounts")
+    assert cluster["workerGroupSpecs"][0]["template"]["spec"]["serviceAccountName"] == "trainer"
+
+
+def test_a_lost_head_fails_the_attempt_and_a_retry_is_a_new_rayjob(site, objects):
+    def lose_the_head(job, cluster):
+        attempt(site, objects, job, cluster)
+        end(objects, job, "Running", "Failure")
+        objects.set_status(
+            "rayclusters", cluster, conditions=conditions(RayClusterProvisioned=True, HeadPodReady=False)
+        )
+
+    first = started(site, objects, config="backoffLimit: 1")
+    lose_the_head(first, "first")
+    eventually(
+        lambda: objects.names("rayjobs") not in ([], [first["metadata"]["name"]]) and not objects.list("rayclusters")
+    )
+    (second,) = objects.list("rayjobs")
+    assert second["spec"]["backoffLimit"] == 0
+    lose_the_head(second, "second")
+
+    ended = site.client().wait_for_run("Nightly_ETL", timeout=30)
+    assert (ended.status, ended.attempts, "head of its cluster ended" in ended.message) == ("FAILED", 2, True)
+    assert "could not copy the end of this log" in site.rayplex("task", "logs", "Nightly_ETL").stdout
+
+
+def test_code_that_cannot_be_fetched_is_named_and_the_traceback_is_the_log(site, objects):
+    job = started(site, objects)
+    attempt(site, objects, job, "first")
+    traceback = (
+        "runtime_env setup failed\n  in download_remote_uri\nHTTPError: 404 for http://wrong/downloads/abc/a.zip\n"
+    )
+
+    end(objects, job, "Failed", "FAILED", reason="AppFailed", message=traceback)
+
+    message = site.client().wait_for_run("Nightly_ETL", timeout=30).message
+    assert "--server-url" in message
+    assert "abc" not in message
+    assert traceback in site.rayplex("task", "logs", "Nightly_ETL").stdout
+
+
+def test_the_watches_go_on_with_another_kubeconfig(site, objects, kubernetes):
+    job = started(site, objects)
+    copy = shutil.copy(kubernetes.kubeconfig, site.server.folder / "another")
+
+    site.server.rayplex("workspace", "update", site.name, "--kubeconfig", copy)
+
+    attempt(site, objects, job, "first")
 
 
 def test_the_package_url_is_signed_and_ends_with_the_run(site, objects):

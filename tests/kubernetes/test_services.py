@@ -38,7 +38,12 @@ def test_readiness_endpoint_and_rollout_are_shown(site, objects):
     eventually(lambda: status(site) == "READY")
     assert f"http://api-serve-svc.{objects.name}.svc:8000/" in site.rayplex("service", "list").stdout
 
+    def head():
+        return objects.get("rayservices", "api")["spec"]["rayClusterConfig"]["headGroupSpec"]
+
+    old_head = head()
     deploy(site, objects, "app = 2", "--workers", 2)
+    assert head() != old_head
     assert status(site) == "UPDATING"
     report_service(objects, "api", "RUNNING")
     eventually(lambda: site.client().get_service("api").ready_endpoints)

@@ -2,11 +2,13 @@
 
 import json
 import os
+import time
 import zipfile
 
 import httpx
 import pytest
 
+from rayplex.backends.kuberay.base import OPERATOR_TIMEOUT_S
 from rayplex.core.ray_versions import installed_ray
 from tests.support.deployment import eventually
 from tests.support.workspaces import IMAGE, SMALL
@@ -88,6 +90,28 @@ def test_a_failure_is_retried_on_a_new_cluster(site):
     assert len({line for line in log(site, "flaky").splitlines() if line.startswith("ON ")}) == 2
 
 
+def test_a_lost_head_fails_the_run_and_the_job_is_not_run_again(site, objects):
+    site.publish("once", SLEEP, *HEAD_ONLY, config="submissionMode: HTTPMode")
+    site.client().run_task("once")
+    eventually(lambda: "BEGUN" in log(site, "once"), 200)
+
+    objects.delete("pods", objects.names("pods", "ray.io/node-type=head")[0])
+
+    assert "head of its cluster ended" in site.client().wait_for_run("once", timeout=60).message
+    until_nothing_is_left(site, objects)
+    assert log(site, "once").count("BEGUN") == 1
+
+
+def test_a_run_that_is_published_suspended_can_be_resumed_much_later(site):
+    site.publish("later", "print('RAN')", *HEAD_ONLY, config="{suspend: true, submissionMode: HTTPMode}")
+    created_ms = site.client().run_task("later").created_ms
+    eventually(lambda: time.time() > created_ms / 1000 + OPERATOR_TIMEOUT_S + 2)
+
+    site.rayplex("task", "resume", "later")
+
+    assert site.client().wait_for_run("later", timeout=200).status == "SUCCEEDED"
+
+
 def test_a_lost_submitter_is_retried_without_running_the_job_again_and_a_rule_deletes_the_workers(site, objects):
     rules = "deletionStrategy: {deletionRules: [{policy: DeleteWorkers, condition: {jobStatus: SUCCEEDED}}]}"
     site.publish(
@@ -108,7 +132,7 @@ def test_a_lost_submitter_is_retried_without_running_the_job_again_and_a_rule_de
 
 
 def test_a_run_is_suspended_resumed_and_stopped(site, objects):
-    site.publish("long", SLEEP, *HEAD_ONLY, config="submissionMode: HTTPMode")
+    site.publish("long", SLEEP, *HEAD_ONLY, config="submissionMode: InteractiveMode")
     site.client().run_task("long")
     eventually(lambda: "BEGUN" in log(site, "long"), 200)
 
@@ -204,7 +228,7 @@ def test_a_service_serves_and_rolls_new_code_out(site, objects):
     assert "UPDATING" in site.rayplex("service", "deploy", "api", "--wait").stderr
     assert answer() == "version 2"
 
-    site.publish("api", APPLICATION.format(3), *ONE_WORKER, "--worker-memory", "2500Mi")
+    site.publish("api", APPLICATION.format(3), *ONE_WORKER, "--workers", 2)
     assert "Moving to the new cluster" in site.rayplex("service", "deploy", "api", "--wait").stderr
     eventually(lambda: answer() == "version 3", 10)
 

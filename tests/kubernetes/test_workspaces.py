@@ -17,7 +17,7 @@ def refusal(server, *flags):
 
 def test_a_missing_namespace_kubeconfig_or_pod_is_named(server, kubernetes):
     assert "no namespace nowhere" in refusal(server, "--namespace", "nowhere", "--kubeconfig", kubernetes.kubeconfig)
-    assert "cannot use the kubeconfig" in refusal(server, "--namespace", "a", "--kubeconfig", server.folder / "none")
+    assert "No such file" in refusal(server, "--namespace", "a", "--kubeconfig", server.folder / "none")
     assert "needs a namespace" in refusal(server, "--kubeconfig", kubernetes.kubeconfig)
     assert "needs a kubeconfig" in refusal(server, "--namespace", "a")
 
@@ -77,11 +77,12 @@ def test_a_missing_crd_is_named(server, kubernetes, objects):
 )
 def test_wrong_pod_settings_are_refused(site, settings, cause):
     (path := site.server.folder / "pods.yaml").write_text(settings)
+    before = site.client().get_workspace()
 
     done = site.server.rayplex("workspace", "update", site.name, "--pod-settings", path, check=False)
 
     assert cause in done.stderr
-    assert site.client().get_workspace().pod_settings is None
+    assert site.client().get_workspace() == before
 
 
 def test_only_a_server_admin_sets_pod_settings(site):

@@ -1,6 +1,7 @@
 """A server with no cluster of its own, and workspaces on it for either backend."""
 
 import contextlib
+import json
 import os
 import secrets
 import subprocess
@@ -40,7 +41,8 @@ class Server(Deployment):
 
     def on_kubernetes(self, kubeconfig, namespace, *flags):
         where = ("--backend", "kuberay", "--namespace", namespace, "--kubeconfig", kubeconfig)
-        return self.workspace(*where, *(("--cpu-image", IMAGE) if IMAGE else ()), *flags)
+        (settings := self.folder / "autoscaler.json").write_text(json.dumps({"autoscalerImage": IMAGE}))
+        return self.workspace(*where, *(("--cpu-image", IMAGE, "--pod-settings", settings) if IMAGE else ()), *flags)
 
 
 class Workspace:

@@ -1,6 +1,9 @@
 {{- if and (gt (int .Values.replicas) 1) (not .Values.database.existingSecret) }}
 {{- fail "More than one replica needs database.existingSecret" }}
 {{- end }}
+{{- if not (kindIs "string" .Values.image.tag) }}
+{{- fail "Put image.tag in quotes, or use --set-string" }}
+{{- end }}
 {{- $scheme := include "rayplex.scheme" . }}
 apiVersion: apps/v1
 kind: Deployment

@@ -14,7 +14,15 @@ from rayplex.control.cluster import LiveCluster
 from rayplex.control.head_link import head_of
 from rayplex.control.rayjob_log import RayJobLog
 from rayplex.control.run_driver import RunDriver, log_key
-from rayplex.core.errors import ConflictError, InvalidError, QuotaError, RayplexError, UnavailableError
+from rayplex.core.errors import (
+    ConflictError,
+    ForbiddenError,
+    InvalidError,
+    NotFoundError,
+    QuotaError,
+    RayplexError,
+    UnavailableError,
+)
 from rayplex.core.jobs import JobStatus
 from rayplex.core.rayjobs import following
 from rayplex.core.rayjobs.following import RayJobStatus
@@ -39,7 +47,7 @@ class RayJobDriver(RunDriver):
         if self.waiting_for or not (seen and cluster) or self.run.phase is Phase.SUSPENDED:
             return super().message()
         if seen.job:
-            return seen.message or None
+            return following.last_line(seen.message) or None
         starting = "Its job is being submitted." if seen.deployment == "Running" else "Its cluster is starting."
         return cluster.health().message or starting
 
@@ -101,7 +109,8 @@ class RayJobDriver(RunDriver):
         run = self.run
         try:
             cluster = self.cluster or await self._add_cluster()
-            config = {**run.rayjob_config, "suspend": run.suspend}
+            left = {"backoffLimit": following.retries_left(run)} if run.failures else {}
+            config = {**run.rayjob_config, **left, "suspend": run.suspend}
             await self._backend.create(cluster.record, run.version.definition.entrypoint, config, await self._payload())
         except (QuotaError, UnavailableError):
             raise
@@ -114,7 +123,7 @@ class RayJobDriver(RunDriver):
         run = self.run
         workspace, until_ms = self._backend.namespace.workspace, now_ms() + URLS_LAST_MS
         if not self._services.people.exists(run.user):
-            raise ConflictError(f"It was to run as {run.user}, who has been deleted. Publish it again.")
+            raise ForbiddenError(f"It was to run as {run.user}, who has been deleted. Publish it again.")
         return await self._downloads.payload(workspace, self._owner, run.task, run.user, run.version, until_ms)
 
     async def _assist(self, cluster: LiveCluster, seen: RayJobStatus) -> None:
@@ -126,7 +135,9 @@ class RayJobDriver(RunDriver):
             await backend.set_field(self._owner, "suspend", True)
         elif seen.suspend and seen.phase is not Phase.SUSPENDING:
             async with self._clusters.room_for(cluster):
-                await backend.set_field(self._owner, "suspend", False)
+                await backend.resume(self._owner)
+        if self._has_lost_its_head(seen):
+            return await self._give_up_rayjob(seen)
         if seen.deployment == following.WAITING:
             await self._submit()
         if seen.job not in (None, JobStatus.PENDING) and self.live_log:
@@ -136,29 +147,42 @@ class RayJobDriver(RunDriver):
 
         def has_news() -> bool:
             is_unheld = bool(self.live_log) and backend.is_unheld(self._owner, run.ray_cluster)
-            return (self.run, self._seen()) != (run, seen) or is_unheld or bool(self._why_it_never_starts(seen))
+            is_doomed = self._has_lost_its_head(seen) or bool(self._why_it_never_starts(seen))
+            return (self.run, self._seen()) != (run, seen) or is_unheld or is_doomed
 
         await until_any(signals, has_news, None if seen.deployment else RETRY_S)
         return None
 
+    def _has_lost_its_head(self, seen: RayJobStatus) -> bool:
+        is_open = self.live_log and not (seen.job and seen.job.finished) and not following.wants_suspension(self.run)
+        return bool(is_open) and self._backend.has_lost_its_head(self._owner)
+
+    async def _give_up_rayjob(self, seen: RayJobStatus) -> None:
+        """The operator would wait five minutes for the head, and then not retry."""
+        if not following.retries_left(self.run):
+            return await self._abandon(following.HEAD_LOST)
+        await self._close_attempt(seen)
+        await self._clusters.discard(self._owner)
+        return await self.change(partial(following.begun_again, new_uid=uuid.uuid4().hex))
+
     def _why_it_never_starts(self, seen: RayJobStatus) -> str | None:
         if seen.deployment:
+            self._unanswered_since_ms = None
             return self._backend.hopeless_problem(self._owner) if seen.job in (None, JobStatus.PENDING) else None
         self._unanswered_since_ms = self._unanswered_since_ms or now_ms()
         late = now_ms() > self._unanswered_since_ms + 1000 * OPERATOR_TIMEOUT_S
-        return self._backend.no_operator() if late and not self.run.attempt else None
+        return self._backend.no_operator() if late and not self.run.ray_cluster else None
 
     async def _submit(self) -> None:
         """In InteractiveMode the operator only starts the cluster."""
         request, job_id = self.run.version.definition.job_request(), self.run.submission_id
         async with head_of(self._backend, self._owner) as head:
             if not await head.job(job_id):
-                given = {"submission_id": job_id, "runtime_env": (await self._payload()).runtime_env}
                 try:
+                    given = {"submission_id": job_id, "runtime_env": (await self._payload()).runtime_env}
                     await head.submit({**request.entrypoint_fields(), "metadata": request.metadata, **given})
-                except InvalidError as error:
-                    cause = str(error).strip().rpartition("\n")[2]
-                    return await self.stop(Ending(Reason.SUBMISSION_FAILED, f"Ray refused the job: {cause}"), None)
+                except (InvalidError, ForbiddenError, NotFoundError) as error:
+                    return await self.stop(Ending(Reason.SUBMISSION_FAILED, following.last_line(str(error))), None)
         return await self._backend.set_field(self._owner, "jobId", job_id)
 
     async def _stop(self, seen: RayJobStatus) -> None:
@@ -191,13 +215,16 @@ class RayJobDriver(RunDriver):
         self.waiting_for = "Its log is being archived."
         # If the operator has begun another attempt, the head that answers is not this one's.
         if seen is None or seen.ray_cluster in (None, self.run.ray_cluster):
-            status = seen.job if seen else self.run.job_status
+            status = (seen and seen.job) or self.run.job_status
             if not (status and status.finished):
                 # At a deadline or a suspension the operator changes only the status.
                 await self._stop_job()
             await self._attempts_log().finish(has_run=status not in (None, JobStatus.PENDING))
         elif self._log:
             await self._log.close()
+        if seen and seen.message.startswith("runtime_env setup failed"):
+            # Such a job has no output, and its message is too long for a status.
+            logs.append(name, f"{seen.message}\n".encode(errors="replace"))
         if size := logs.size(name):
             await self._services.archive.put(log_key(self.run, self.run.attempt), logs.path(name))
         if cluster := self.cluster:

@@ -40,9 +40,8 @@ async def keep_up(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs
 
 async def _tidy(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs: Runs) -> None:
     workspace = backend.namespace.workspace.name
-    for owner, run_uid in backend.held().items():
-        if not runs.is_unfinished(run_uid):
-            await backend.release(owner)
+    for owner in backend.held() - runs.clusters_in_use():
+        await backend.release(owner)
     for found in backend.clusters_without(clusters.with_uid):
         with contextlib.suppress(ConflictError):
             await clusters.adopt(found)

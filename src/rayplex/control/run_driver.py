@@ -54,10 +54,10 @@ class RunDriver(ABC):
         async with self._saving:
             if (new := changed(self.run)) != self.run:
                 await record(self._services.database, entry, tasks.put_run, new)
-                self.run = new
+                has_moved, self.run = new.cluster_uid != self.run.cluster_uid, new
                 self.changed.notify()
                 self._log_grew.notify()
-                if new.finished:
+                if new.finished or has_moved:
                     self._turn.notify()
 
     async def stop(self, ending: Ending, entry: Entry | None) -> None:

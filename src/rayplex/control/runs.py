@@ -54,11 +54,11 @@ class Runs:
         self._drivers: dict[str, RunDriver] = {}
         self._downloads = downloads
         self.finished = Signal()
-        """Notified when any run has."""
+        """Notified when any run has, or has left a cluster."""
         self._adopted = asyncio.Event()
         self._background = Background()
         clusters.before_deletion.append(self._until_done_with)
-        downloads.needed_by.append(lambda owner, _: any(each.run.cluster_uid == owner for each in self.unfinished()))
+        downloads.needed_by.append(lambda owner, _: owner in self.clusters_in_use())
         packages.needed_by.append(
             lambda: (digest for each in self.unfinished() for digest in each.run.version.packages.values())
         )
@@ -129,8 +129,9 @@ class Runs:
             if self._shows(user, run)
         }
 
-    def is_unfinished(self, uid: str) -> bool:
-        return uid in self._drivers and not self._drivers[uid].run.finished
+    def clusters_in_use(self) -> set[str | None]:
+        """The uids of those of unfinished runs."""
+        return {each.run.cluster_uid for each in self.unfinished()}
 
     async def owner_of(self, cluster: LiveCluster) -> Run | None:
         """None for an orphan, and for a cluster that is not RayJob-managed."""

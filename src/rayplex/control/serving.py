@@ -143,8 +143,13 @@ class Serving:
 
     async def _reconcile(self, key: Key) -> None:
         backend, signal = self._backend(self._all[key]), self._signal(self._all[key])
+
+        def is_due() -> bool:
+            backend.note_status(self._all[key])
+            return self._all[key].removing or backend.is_behind(self._all[key])
+
         while True:
-            await signal.until(lambda: self._all[key].removing or backend.is_behind(self._all[key]))
+            await signal.until(is_due)
             try:
                 if (service := self._all[key]).removing:
                     await backend.remove(service)

@@ -220,17 +220,24 @@ class Tasks:
 
     async def _check_rayjob(self, user: User, task: Task, definition: Definition, resources: ClusterSpec) -> None:
         before = task.latest.definition if task.versions else None
-        if config.sets_pod_rights(definition.rayjob_config) and not user.server_admin:
+        if "submitterPodTemplate" in definition.rayjob_config and not user.server_admin:
             # The submitter runs the task's image, so a member cannot change that under such a template either.
             is_as_before = before and before.rayjob_config == definition.rayjob_config
             if not (before and is_as_before and runs_the_same(before, definition)):
-                raise ForbiddenError("Only a server admin may set more than `resources` in a submitterPodTemplate.")
+                raise ForbiddenError(
+                    "Only a server admin may set a submitterPodTemplate: it can give a pod any rights."
+                )
         spec = self._clusters.resolved(task.workspace, resources, managed=True)
         rayjobs, fields = (
             self._clusters.kubernetes(task.workspace).rayjobs,
             config.with_defaults(definition.rayjob_config),
         )
-        await rayjobs.check(spec, definition.entrypoint, fields, Payload(task.name, user.name, {}, {}))
+        await rayjobs.check(
+            spec,
+            definition.entrypoint,
+            fields,
+            Payload(task.name, user.name, {}, dict.fromkeys(definition.secrets, "")),
+        )
 
     def _nodes_of(self, workspace: str, definition: Definition) -> tuple[str, list[Capacity] | None]:
         """The target's Ray version, and all the nodes that a run can come to have; None if the binding is stale."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from rayplex.core.names import invalid
 
 HEAD, WORKERS, GPU_WORKERS, SUBMITTER = "head", "workers", "gpuWorkers", "submitter"
-FAULT_TOLERANCE = "gcsFaultToleranceOptions"
+FAULT_TOLERANCE, AUTOSCALER_IMAGE = "gcsFaultToleranceOptions", "autoscalerImage"
 
 _ROLES = {HEAD: [HEAD], WORKERS: [WORKERS], GPU_WORKERS: [WORKERS, GPU_WORKERS], SUBMITTER: [SUBMITTER]}
 _METADATA = {"labels": dict, "annotations": dict}
@@ -19,6 +19,7 @@ _POD = {
 _CONTAINER = {"env": list, "envFrom": list, "volumeMounts": list, "imagePullPolicy": str}
 _CONTAINER_SECURITY = "containerSecurityContext"
 _KINDS: Mapping[str, type] = {**_METADATA, **_POD, **_CONTAINER, _CONTAINER_SECURITY: dict}
+_BY_NAME = ("env", "volumes", "imagePullSecrets")
 _NOUNS: Mapping[type, str] = {dict: "keys with values", list: "a list", str: "a string"}
 
 
@@ -30,7 +31,7 @@ class Settings(NamedTuple):
 
 def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
     """With each key spelt as Kubernetes does."""
-    found = _known("", given, {**_KINDS, **dict.fromkeys((*_ROLES, FAULT_TOLERANCE), dict)})
+    found = _known("", given, {**_KINDS, **dict.fromkeys((*_ROLES, FAULT_TOLERANCE), dict), AUTOSCALER_IMAGE: str})
     for role in found.keys() & _ROLES.keys():
         found[role] = _known(f"{role}.", found[role], _KINDS)
     if (redis := found.get(FAULT_TOLERANCE)) is not None:
@@ -49,13 +50,21 @@ def split(settings: Mapping[str, Any], role: str) -> Settings:
     for layer in (settings, *(settings.get(each, {}) for each in _ROLES[role])):
         for name in layer.keys() & _KINDS.keys():
             old, new = merged.get(name, _KINDS[name]()), layer[name]
-            merged[name] = {**old, **new} if isinstance(new, dict) else old + new if isinstance(new, list) else new
+            merged[name] = {**old, **new} if isinstance(new, dict) else new
+            if isinstance(new, list):
+                merged[name] = joined(old, new) if name in _BY_NAME else old + new
 
     def part(names: Collection[str]) -> dict[str, Any]:
         return {name: merged[name] for name in names if name in merged}
 
     security = {"securityContext": merged[_CONTAINER_SECURITY]} if _CONTAINER_SECURITY in merged else {}
     return Settings(part(_METADATA), part(_POD), {**part(_CONTAINER), **security})
+
+
+def joined(old: list[Any], new: list[Any]) -> list[Any]:
+    """Of lists whose items have names. A new item replaces an old one of its name."""
+    replaced = [each.get("name") for each in new if isinstance(each, dict)]
+    return [each for each in old if not (isinstance(each, dict) and each.get("name") in replaced)] + new
 
 
 def _known(path: str, given: Mapping[str, Any], kinds: Mapping[str, type]) -> dict[str, Any]:

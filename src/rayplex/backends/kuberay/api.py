@@ -5,6 +5,7 @@ import contextlib
 import json
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
@@ -16,8 +17,9 @@ from rayplex.core.names import invalid
 Object = dict[str, Any]
 
 PAGE = 500
-WATCH_S = 300
+WATCH_S, DRY_RUN_S = 300, 5
 _CALL = aiohttp.ClientTimeout(total=30, sock_connect=10)
+_DRY_RUN = aiohttp.ClientTimeout(total=DRY_RUN_S)
 # The API server ends a watch in time, so a longer silence is a dead connection. It need not send any bookmark.
 _WATCH = aiohttp.ClientTimeout(sock_connect=10, sock_read=WATCH_S + 30)
 
@@ -50,6 +52,7 @@ class Api:
         self._kubeconfig = kubeconfig
         self._client: Any = None
         self._connecting = asyncio.Lock()
+        self._reading: set[aiohttp.ClientResponse] = set()
 
     @property
     def in_cluster(self) -> bool:
@@ -62,6 +65,9 @@ class Api:
 
     async def close(self) -> None:
         client, self._client = self._client, None
+        # Closing the session alone would leave whoever reads a stream waiting for ever.
+        for response in self._reading:
+            response.content.set_exception(aiohttp.ClientConnectionError("the connection was closed"))
         if client:
             await client.close()
 
@@ -95,7 +101,9 @@ class Api:
         query = {"fieldValidation": "Strict", **({"dryRun": "All"} if dry_run else {})}
         body = {"apiVersion": kind.version, "kind": kind.name, **new}
         with self._naming_a_missing(kind):
-            return await self._call("POST", self._path(kind), params=query, json=body)
+            return await self._call(
+                "POST", self._path(kind), params=query, json=body, **({"timeout": _DRY_RUN} if dry_run else {})
+            )
 
     async def patch(self, kind: Kind, old: Object, changes: Mapping[str, Any], if_unchanged: bool = False) -> Object:
         """`changes` has new values by JSON pointer. `if_unchanged` raises `ConflictError` if `old` is out of date."""
@@ -157,7 +165,11 @@ class Api:
             if response.status == 401:
                 # The token of a credential plug-in has a short life.
                 await self._load(settings)
-            yield response
+            self._reading.add(response)
+            try:
+                yield response
+            finally:
+                self._reading.remove(response)
 
     @contextlib.asynccontextmanager
     async def _checked(self, method: str, path: str, **options: Any) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -173,7 +185,7 @@ class Api:
             raise UnavailableError(f"Kubernetes did not answer: {str(error) or 'timed out'}") from error
 
     async def _call(self, method: str, path: str, **options: Any) -> Object:
-        async with self._checked(method, path, timeout=_CALL, **options) as response:
+        async with self._checked(method, path, **{"timeout": _CALL, **options}) as response:
             found: Object = await response.json()
             return found
 
@@ -196,6 +208,8 @@ class Api:
             if self._kubeconfig is None:
                 config.load_incluster_config(settings)
             else:
+                # The library takes a missing file for an empty one.
+                Path(self._kubeconfig).stat()
                 loader = await config.load_kube_config(self._kubeconfig, self.context, settings, persist_config=False)
                 self.context = loader.current_context["name"]  # type: ignore[index]
         except Exception as error:

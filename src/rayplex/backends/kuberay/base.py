@@ -85,7 +85,11 @@ class OnKubernetes:
     def _observed(self, owner: str, found: Object) -> Observed:
         namespace, (ready, desired) = self.namespace, status.worker_counts(found)
         now = status.cluster_status(found)
-        problems = namespace.problems(owner) if now is not ClusterStatus.READY or ready < desired else []
+        problems = (
+            namespace.problems(owner, with_past=now is not ClusterStatus.READY)
+            if now is not ClusterStatus.READY or ready < desired
+            else []
+        )
         message = namespace.problem or (problems[0].text if problems else None)
         if not found.get("status"):
             message = message or "Waiting for KubeRay's operator."

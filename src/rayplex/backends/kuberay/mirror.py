@@ -84,10 +84,11 @@ class Mirror:
 
     async def _list(self) -> str:
         """Deletions that a watch has missed show only by what a new list lacks."""
+        before = self.all()
         found, version = await self._api.list_all(self.kind, labelSelector=self._selector)
         self._version, present = int(version), {each["metadata"]["uid"] for each in found}
-        for each in self.all():
-            if each["metadata"]["uid"] not in present and _version_of(each) <= self._version:
+        for each in before:
+            if each["metadata"]["uid"] not in present:
                 self._remove(each)
         for each in found:
             self._put(each)

@@ -9,7 +9,7 @@ from weakref import WeakValueDictionary
 
 from rayplex.backends.contract import Relayed
 from rayplex.backends.kuberay import diagnosis, status
-from rayplex.backends.kuberay.api import CLUSTERS, JOBS, PODS, SECRETS, SERVICES, Api, Object
+from rayplex.backends.kuberay.api import CLUSTERS, DRY_RUN_S, JOBS, PODS, SECRETS, SERVICES, Api, Object
 from rayplex.backends.kuberay.mirror import OWNER_LABEL, WORKSPACE_LABEL, Mirror, owner_of
 from rayplex.backends.kuberay.templates import AGENT_TOKEN, RAY_TOKEN, secret_name
 from rayplex.core.clusters import AgentAddress
@@ -61,6 +61,12 @@ class Namespace:
         if not await self.changed.until(lambda: self.synced, SYNC_TIMEOUT_S):
             raise UnavailableError(str(self.problem))
 
+    async def require_reachable(self) -> None:
+        """For a caller that holds a lock, and so must not wait for an API server that is known to be away."""
+        await self.changed.until(lambda: self.synced or any(each.problem for each in self._mirrors), DRY_RUN_S)
+        if self.problem:
+            raise UnavailableError(self.problem)
+
     def signal(self, owner: str) -> Signal:
         """Notified when any of the owner's objects has changed."""
         return self._signals.setdefault(owner, Signal())
@@ -79,6 +85,9 @@ class Namespace:
         found = diagnosis.problems(self.clusters.one_of(owner), self.pods.of(owner))
         past = self._past_problems.get(owner) if with_past else None
         return [*found, past] if past and past not in found else found
+
+    def forget_problems(self, owner: str) -> None:
+        self._past_problems.pop(owner, None)
 
     async def address(self, pod: Object, port: int, key: str) -> AgentAddress:
         """Of a port of a pod, with the token that is under `key` in its owner's Secret."""

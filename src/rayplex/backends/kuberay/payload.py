@@ -6,6 +6,7 @@ from typing import Any
 
 from rayplex.backends.kuberay.api import Object
 from rayplex.backends.kuberay.templates import from_secret
+from rayplex.core.names import invalid
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,13 @@ class Payload:
     runtime_env: Mapping[str, Any]
     """With URLs for its packages."""
     secrets: Mapping[str, str]
+
+    def check_names(self) -> None:
+        for name in self.secrets:
+            if name.startswith("NVIDIA_") or name in ("REDIS_USERNAME", "REDIS_PASSWORD"):
+                raise invalid(
+                    f"on Kubernetes the variable {name} is not a task's to set, so a secret cannot have that name."
+                )
 
     def secret_entries(self) -> dict[str, bytes]:
         return {_key(name): value.encode() for name, value in self.secrets.items()}

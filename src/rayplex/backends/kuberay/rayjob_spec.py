@@ -8,7 +8,7 @@ from typing import Any
 
 from rayplex.backends.kuberay.api import Object
 from rayplex.backends.kuberay.payload import Payload
-from rayplex.backends.kuberay.templates import ENTRYPOINT, MOUNT, Blueprint
+from rayplex.backends.kuberay.templates import ENTRYPOINT, MOUNT, NO_GPUS, Blueprint
 from rayplex.core import pod_settings
 
 INTERACTIVE = "InteractiveMode"
@@ -19,6 +19,7 @@ _PLAIN_WORDS = re.compile(r"[\w@%+=:,./-]+( [\w@%+=:,./-]+)*", re.ASCII)
 _UNEXPANDED = {ord("$"): "${RAYPLEX_UNSET:-$}", ord("`"): "$(echo YA==|base64 -d)"}
 _SUBMITTER = {
     "name": "ray-job-submitter",
+    "env": [NO_GPUS],
     "resources": {"requests": {"cpu": "100m", "memory": "256Mi"}, "limits": {"cpu": "1", "memory": "1Gi"}},
 }
 
@@ -38,7 +39,10 @@ def build(blueprint: Blueprint, job_id: str, entrypoint: str, config: Mapping[st
         spec["submitterPodTemplate"] = _submitter(blueprint, spec.get("submitterPodTemplate", {}))
     if mode != INTERACTIVE:
         spec.update(jobId=job_id, entrypoint=entrypoint, runtimeEnvYAML=as_yaml(runtime_env))
-    return {**spec, "rayClusterSpec": blueprint.dedicated()}
+    cluster = blueprint.dedicated()
+    # On a head that had started again, the operator would submit the job a second time.
+    cluster["headGroupSpec"]["template"]["spec"]["restartPolicy"] = "Never"
+    return {**spec, "rayClusterSpec": cluster}
 
 
 def as_yaml(value: object) -> str:

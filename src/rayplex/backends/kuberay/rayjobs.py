@@ -26,6 +26,7 @@ from rayplex.core.rayjobs.following import RayJobStatus
 
 FINALIZER = "rayplex/logs"
 _ABOUT = "rayplex/run"
+_NO_SECOND_HEAD = "ray.io/disable-provisioned-head-restart"
 
 
 class RayJobBackend(OnKubernetes):
@@ -40,6 +41,8 @@ class RayJobBackend(OnKubernetes):
     async def check(self, spec: ClusterSpec, entrypoint: str, config: Mapping[str, Any], payload: Payload) -> None:
         """Has Kubernetes look at the RayJob that a run would get."""
         cluster = Cluster("0" * 32, self.namespace.workspace.name, "rayplex-check", spec, ClusterStatus.CREATING)
+        payload.check_names()
+        await self.namespace.require_reachable()
         with contextlib.suppress(ConflictError):
             await self.namespace.api.create(JOBS, self._manifest(cluster, entrypoint, config, payload), dry_run=True)
 
@@ -51,11 +54,22 @@ class RayJobBackend(OnKubernetes):
         found = self.namespace.jobs.one_of(owner)
         return _status(found) if found else None
 
+    def has_lost_its_head(self, owner: str) -> bool:
+        found = self.namespace.clusters.one_of(owner)
+        is_down = found is not None and status.cluster_status(found) is ClusterStatus.UNHEALTHY
+        return is_down and self.namespace.head(owner) is None
+
     def hopeless_problem(self, owner: str) -> str | None:
         return next((each.text for each in self.namespace.problems(owner, with_past=True) if each.hopeless), None)
 
     def no_operator(self) -> str:
         return diagnosis.NO_OPERATOR.format(kind="RayJob", namespace=self.namespace.api.namespace)
+
+    async def resume(self, owner: str) -> None:
+        """In InteractiveMode, the id of the last attempt's job would pass for a new submission."""
+        if (found := self.namespace.jobs.one_of(owner)) and found["spec"]["submissionMode"] == rayjob_spec.INTERACTIVE:
+            await self.set_field(owner, "jobId", "")
+        await self.set_field(owner, "suspend", False)
 
     async def set_field(self, owner: str, name: str, value: object) -> None:
         if (found := self.namespace.jobs.one_of(owner)) and found["spec"].get(name) != value:
@@ -75,10 +89,10 @@ class RayJobBackend(OnKubernetes):
         for each in self.namespace.jobs.of(owner):
             await _set_finalizer(self.namespace.jobs, each, False)
 
-    def held(self) -> dict[str, str]:
-        """The uid of the run, by owner."""
+    def held(self) -> set[str]:
+        """The owners."""
         found = (*self.namespace.jobs.all(), *self.namespace.clusters.all())
-        return {owner_of(each): _about(each)["run_uid"] for each in found if _is_held(each)}
+        return {owner_of(each) for each in found if _is_held(each)}
 
     def clusters_without(self, record: Callable[[str], object]) -> Iterator[Cluster]:
         """A record for each RayJob's cluster whose owner has none."""
@@ -157,7 +171,7 @@ class RayJobBackend(OnKubernetes):
         labels, secret = self.namespace.labels(cluster.uid), secret_name(cluster.uid)
         blueprint = Blueprint(self.namespace.workspace, cluster.spec, labels, secret, env=payload.env(secret))
         about = {"task": payload.task, "user": payload.user, "run_uid": cluster.run_uid, "name": cluster.name}
-        annotations = {_ABOUT: json.dumps({**about, "spec": asdict(cluster.spec)})}
+        annotations = {_ABOUT: json.dumps({**about, "spec": asdict(cluster.spec)}), _NO_SECOND_HEAD: "true"}
         return {
             "metadata": {"name": cluster.name, "labels": labels, "annotations": annotations, "finalizers": [FINALIZER]},
             "spec": rayjob_spec.build(blueprint, cluster.name, entrypoint, config, payload),
@@ -168,7 +182,8 @@ def _status(job: Object) -> RayJobStatus:
     reported = job.get("status", {})
     return RayJobStatus(
         reported.get("jobDeploymentStatus", ""),
-        JobStatus(reported["jobStatus"]) if reported.get("jobStatus") else None,
+        # The operator copies the `status` of whatever answers, which can be the error of a proxy.
+        JobStatus.__members__.get(reported.get("jobStatus", "")),
         reported.get("reason", ""),
         reported.get("message", ""),
         reported.get("rayClusterName") or None,

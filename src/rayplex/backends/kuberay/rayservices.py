@@ -6,7 +6,7 @@ import json
 import math
 import time
 
-from rayplex.backends.kuberay import diagnosis, evidence, status
+from rayplex.backends.kuberay import evidence, status
 from rayplex.backends.kuberay.api import SERVICES, Object
 from rayplex.backends.kuberay.mirror import is_going
 from rayplex.backends.kuberay.namespace import Namespace
@@ -14,12 +14,13 @@ from rayplex.backends.kuberay.payload import Payload
 from rayplex.backends.kuberay.rayjob_spec import as_yaml
 from rayplex.backends.kuberay.templates import Blueprint, secret_name
 from rayplex.core.errors import ConflictError
+from rayplex.core.rayjobs.following import last_line
 from rayplex.core.serving import Deployment, Service, ServiceHealth, ServiceStatus
 
 SERVE_PORT = 8000
 NEXT_STATUS_S = 5
 """The operator asks Ray every two seconds."""
-_REVISION = "rayplex/revision"
+_REVISION, _SHAPE = "rayplex/revision", "rayplex/shape"
 _APPLICATION = "app"
 
 
@@ -36,8 +37,14 @@ class RayServices:
         revision = found and found["metadata"].get("annotations", {}).get(_REVISION)
         return self._namespace.synced and revision != str(service.revision)
 
+    def note_status(self, service: Service) -> None:
+        """Call this at each change. The operator notes a new spec along with a status from before it applied that."""
+        if self._stale_until.get(service.uid) == math.inf and self._is_noted(service):
+            self._stale_until[service.uid] = time.monotonic() + NEXT_STATUS_S
+
     async def check(self, service: Service, payload: Payload) -> None:
-        await self._namespace.require_synced()
+        payload.check_names()
+        await self._namespace.require_reachable()
         try:
             await self._namespace.api.create(SERVICES, self._manifest(service, payload), dry_run=True)
         except ConflictError as error:
@@ -83,7 +90,7 @@ class RayServices:
         newest = pending if moving or not active.get("rayClusterName") else active
         application = newest.get("applicationStatuses", {}).get(_APPLICATION, {})
         state, serving = application.get("status"), status.holds(found, "Ready")
-        behind = self._is_stale(service, found)
+        behind = not self._is_noted(service) or time.monotonic() < self._stale_until.get(service.uid, 0)
         problems = namespace.problems(service.uid)
         if service.removing or is_going(found):
             now = ServiceStatus.DELETING
@@ -95,14 +102,13 @@ class RayServices:
             has_served = status.condition(found, "Ready").get("reason") == "ZeroServeEndpoints"
             now = ServiceStatus.UNHEALTHY if has_served and state != "DEPLOYING" else ServiceStatus.STARTING
         rollout = f"Moving to the new cluster {pending.get('rayClusterName')}." if moving else None
-        unseen = diagnosis.NO_OPERATOR.format(kind=SERVICES.name, namespace=namespace.api.namespace)
         messages = (
             namespace.problem,
             problems[0].text if problems and now is not ServiceStatus.READY else None,
-            application.get("message", "").strip().rpartition("\n")[2],
+            last_line(application.get("message", "")),
             rollout,
             "No pod takes requests." if now is ServiceStatus.UNHEALTHY and not serving else None,
-            unseen if found.get("spec") and not reported else None,
+            "Waiting for KubeRay's operator." if found.get("spec") and not reported else None,
         )
         deployments = [
             Deployment(name, each.get("status", ""), each.get("message") or None)
@@ -112,14 +118,11 @@ class RayServices:
         endpoints = reported.get("numServeEndpoints", 0)
         return ServiceHealth(now, next(filter(None, messages), None), serving, endpoint, endpoints, deployments)
 
-    def _is_stale(self, service: Service, found: Object) -> bool:
-        """The operator notes a new spec together with the status that it read before it sent that spec to Ray."""
-        noted = found.get("status", {}).get("observedGeneration") == found["metadata"].get("generation")
-        if self.is_behind(service) or not noted:
-            return True
-        if self._stale_until.get(service.uid) == math.inf:
-            self._stale_until[service.uid] = time.monotonic() + NEXT_STATUS_S
-        return time.monotonic() < self._stale_until.get(service.uid, 0)
+    def _is_noted(self, service: Service) -> bool:
+        found = self._namespace.services.one_of(service.uid)
+        if found is None or self.is_behind(service):
+            return False
+        return bool(found.get("status", {}).get("observedGeneration") == found["metadata"]["generation"])
 
     def _secret(self, service: Service, payload: Payload) -> str:
         """New values get a new name, and so new pods."""
@@ -135,8 +138,12 @@ class RayServices:
             "route_prefix": service.route_prefix,
             "runtime_env": payload.runtime_env,
         }
-        spec = {
-            "serveConfigV2": as_yaml({"applications": [application]}),
-            "rayClusterConfig": blueprint.dedicated(fault_tolerant=True),
-        }
+        cluster = blueprint.dedicated(fault_tolerant=True)
+        # The operator overlooks a change of counts or tolerations, so each change also shows where it does look.
+        digest, head = (
+            hashlib.sha256(json.dumps(cluster, sort_keys=True).encode()),
+            cluster["headGroupSpec"]["template"],
+        )
+        head["metadata"]["annotations"] = {**head["metadata"].get("annotations", {}), _SHAPE: digest.hexdigest()[:16]}
+        spec = {"serveConfigV2": as_yaml({"applications": [application]}), "rayClusterConfig": cluster}
         return {"metadata": {"name": service.name, "labels": labels, "annotations": {_REVISION: ""}}, "spec": spec}

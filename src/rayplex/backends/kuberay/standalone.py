@@ -29,6 +29,7 @@ class StandaloneBackend(OnKubernetes):
         return spec
 
     async def admit(self, cluster: Cluster) -> None:
+        await self.namespace.require_reachable()
         with self._naming_a_stranger(cluster):
             await self.namespace.api.create(CLUSTERS, self._manifest(cluster), dry_run=True)
 
@@ -124,6 +125,7 @@ class StandaloneBackend(OnKubernetes):
     async def _launch(self, cluster: Cluster, stopped: Object | None, wanted: Object) -> None:
         """No pod runs, so this is when it gets new tokens and this server's runtime."""
         namespace = self.namespace
+        namespace.forget_problems(cluster.uid)
         await namespace.remove_secret(cluster.uid)
         await namespace.add_secret(cluster.uid, {RUNTIME: await asyncio.to_thread(runtime_bundle.build)})
         if stopped is None:

@@ -18,6 +18,8 @@ RAY_TOKEN, AGENT_TOKEN, RUNTIME, ENTRYPOINT = "auth_token", "agent_token", "runt
 """Keys of a cluster's Secret. KubeRay fixes the first."""
 MOUNT = "/etc/rayplex"
 GPU = "nvidia.com/gpu"
+NO_GPUS = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
+"""NVIDIA's images ask for every GPU of the machine."""
 
 _UNPACKED = "/tmp/rayplex-runtime"
 _CHECK_VERSION = f"""
@@ -32,6 +34,7 @@ python -m zipfile -e {MOUNT}/{RUNTIME} {_UNPACKED} || exit 1
 export PYTHONPATH={_UNPACKED}${{PYTHONPATH:+:$PYTHONPATH}}
 exec python -m rayplex.agent.pod "$1"
 """
+_OF_THE_AUTOSCALER = ("imagePullPolicy", "securityContext")
 _API_TOKEN_FILES = [
     {"serviceAccountToken": {"path": "token"}},
     {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
@@ -70,14 +73,7 @@ class Blueprint:
         """A cluster for one job or service, which runs stock Ray and KubeRay's autoscaler."""
         made = {**self._cluster(), **(self._fault_tolerance() if fault_tolerant else {})}
         if self.spec.autoscales:
-            # The autoscaler may change any RayCluster of the namespace, so the job's code must not get its token.
-            head = made["headGroupSpec"]["template"]["spec"]
-            head["automountServiceAccountToken"] = False
-            head["volumes"].append({"name": "rayplex-api-token", "projected": {"sources": _API_TOKEN_FILES}})
-            mount = {"name": "rayplex-api-token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}
-            inherited = {name: value for name, value in head["containers"][0].items() if name in _OF_THE_AUTOSCALER}
-            options = {"version": "v2", "volumeMounts": [mount], **inherited}
-            made.update(enableInTreeAutoscaling=True, autoscalerOptions=options)
+            made.update(enableInTreeAutoscaling=True, autoscalerOptions=self._autoscaler(made["headGroupSpec"]))
         return made
 
     def pod(self, role: str, container: Object) -> Object:
@@ -85,7 +81,7 @@ class Blueprint:
         given = pod_settings.split(self.workspace.pod_settings or {}, role)
         main = {**given.container, "image": self.workspace.image_for(self.spec), **container}
         main["terminationMessagePolicy"] = "FallbackToLogsOnError"
-        main["env"] = [*given.container.get("env", ()), *container.get("env", ())]
+        main["env"] = pod_settings.joined(given.container.get("env", []), container.get("env", []))
         main["volumeMounts"] = list(given.container.get("volumeMounts", ()))
         spec = {
             "automountServiceAccountToken": "serviceAccountName" in given.pod,
@@ -97,6 +93,19 @@ class Blueprint:
         }
         labels = {**given.metadata.get("labels", {}), **self.labels}
         return {"metadata": {**given.metadata, "labels": labels}, "spec": spec}
+
+    def _autoscaler(self, head_group: Object) -> Object:
+        """It may change any RayCluster and pod of the namespace, so nothing of the task's may get its token."""
+        head = head_group["template"]["spec"]
+        # The operator gives those rights to the head's service account, and makes one if the head names none.
+        head.pop("serviceAccountName", None)
+        head["automountServiceAccountToken"] = False
+        head["volumes"].append({"name": "rayplex-api-token", "projected": {"sources": _API_TOKEN_FILES}})
+        mount = {"name": "rayplex-api-token", "mountPath": "/var/run/secrets/kubernetes.io/serviceaccount"}
+        image = (self.workspace.pod_settings or {}).get(pod_settings.AUTOSCALER_IMAGE, "rayproject/ray:VERSION")
+        inherited = {name: value for name, value in head["containers"][0].items() if name in _OF_THE_AUTOSCALER}
+        image = image.replace("VERSION", str(self.spec.ray_version))
+        return {"version": "v2", "image": image, "volumeMounts": [mount], **inherited}
 
     def _cluster(self) -> Object:
         spec = self.spec
@@ -127,8 +136,7 @@ class Blueprint:
         amounts = {"cpu": f"{round(1000 * (cpus or 0))}m", "memory": str(memory), **({GPU: str(gpus)} if gpus else {})}
         env = [{"name": "RAY_USAGE_STATS_ENABLED", "value": "0"}, *self.env]
         if not gpus:
-            # NVIDIA's images ask for every GPU of the machine.
-            env.append({"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"})
+            env.append(NO_GPUS)
         # The operator runs a container's own command before `ray start`.
         check = shlex.join(["python", "-c", _CHECK_VERSION, str(self.spec.ray_version)])
         container = {"name": RAY_CONTAINER, "command": [f"{{ {check} || exit 1; }}"], "env": env}
@@ -160,6 +168,3 @@ class Blueprint:
     def _fault_tolerance(self) -> dict[str, Any]:
         options = (self.workspace.pod_settings or {}).get(pod_settings.FAULT_TOLERANCE)
         return {"gcsFaultToleranceOptions": options} if options else {}
-
-
-_OF_THE_AUTOSCALER = ("imagePullPolicy", "securityContext")

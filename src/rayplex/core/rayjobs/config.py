@@ -45,19 +45,6 @@ def with_defaults(config: Config) -> dict[str, Any]:
     return {**({} if config.keys() & cleanup.FIELDS else cleanup.DEFAULTS), **config}
 
 
-def sets_pod_rights(config: Config) -> bool:
-    """Whether it says more of the submitter's pod than its size. A pod can be given the rights of a whole machine."""
-    template = config.get("submitterPodTemplate", {})
-    spec = template.get("spec", {})
-    first, *others = spec.get("containers") or [{}]
-    more = (
-        template.keys() - {"spec"},
-        spec.keys() - {"containers", "restartPolicy"},
-        first.keys() - {"name", "resources"},
-    )
-    return any((*more, others))
-
-
 def check_suspendable(config: Config) -> None:
     if not with_defaults(config).get("shutdownAfterJobFinishes"):
         raise refusal("suspend", "needs shutdownAfterJobFinishes: true")

@@ -48,7 +48,7 @@ FIELDS = {
     "metadata": _everywhere("The job's metadata"),
     "submissionMode": _kuberay("K8sJobMode, HTTPMode, InteractiveMode or SidecarMode"),
     "submitterConfig": _kuberay("The submitter's own `backoffLimit`"),
-    "submitterPodTemplate": _kuberay("The submitter's pod. Beyond its `resources`, for server admins"),
+    "submitterPodTemplate": _kuberay("The submitter's pod. For server admins only"),
     "entrypoint": _everywhere(Refused("use the task's entrypoint")),
     "runtimeEnvYAML": _everywhere(Refused("use the task's runtime env")),
     "rayClusterSpec": _everywhere(Refused("use the task's resources")),

@@ -1,5 +1,6 @@
 """A run that is a real RayJob. KubeRay's operator owns its lifecycle, and the run follows the RayJob's status."""
 
+import re
 from dataclasses import dataclass, replace
 
 from rayplex.core.jobs import JobStatus
@@ -14,6 +15,7 @@ _PHASES = {
 _REASONS = {**{each.value: each for each in Reason}, "ValidationFailed": Reason.SUBMISSION_FAILED}
 _UNDER_WAY = (Phase.INITIALIZING, Phase.RUNNING)
 DELETED = Ending(Reason.STOPPED, "Its RayJob was deleted.")
+HEAD_LOST = Ending(Reason.APP_FAILED, "The head of its cluster ended while the job ran.")
 
 
 @dataclass(frozen=True)
@@ -77,8 +79,9 @@ def followed(run: Run, seen: RayJobStatus, now_ms: int) -> Run:
         if len(run.log_sizes) == run.attempt:
             return run
         # The operator says Running from the moment that it hands the job over.
-        phase = Phase.RUNNING if seen.job not in (None, JobStatus.PENDING) else Phase.INITIALIZING
-        return replace(run, phase=phase, job_status=seen.job)
+        status = seen.job or run.job_status
+        phase = Phase.RUNNING if status not in (None, JobStatus.PENDING) else Phase.INITIALIZING
+        return replace(run, phase=phase, job_status=status)
     if is_to_end(run):
         return run
     if seen.phase is Phase.RETRYING and run.phase is not Phase.RETRYING:
@@ -86,11 +89,29 @@ def followed(run: Run, seen: RayJobStatus, now_ms: int) -> Run:
     return run if seen.phase is Phase.RETRYING else replace(run, phase=seen.phase, ending=None)
 
 
+def retries_left(run: Run) -> int:
+    return max(int(run.rayjob_config.get("backoffLimit", 0)) - run.failures, 0)
+
+
+def begun_again(run: Run, new_uid: str) -> Run:
+    """As a new RayJob, after a failure that the operator would not have retried."""
+    return begun(replace(run, failures=run.failures + 1, job_status=None), new_uid)
+
+
 def ended(run: Run, ending: Ending | None, now_ms: int) -> Run:
     phase = Phase.COMPLETE if ending is None or ending.reason is Reason.STOPPED else Phase.FAILED
     return replace(run, phase=phase, ending=ending, ended_ms=now_ms)
 
 
+def last_line(message: str) -> str:
+    """Of what may be a traceback of Ray's. A URL for code is never shown, since it may still work."""
+    line = message.strip().rpartition("\n")[2]
+    if "download_remote_uri" in message and "/downloads/" in message:
+        cause = re.sub(r"/downloads/\S+", "/downloads/…", line)
+        return f"Its pods could not fetch the code from this server; check the workspace's --server-url. {cause}"
+    return line
+
+
 def _ending(seen: RayJobStatus) -> Ending:
     reason = Reason.STOPPED if seen.phase is Phase.COMPLETE else _REASONS.get(seen.reason, Reason.APP_FAILED)
-    return Ending(reason, seen.message.partition(", last available logs")[0])
+    return Ending(reason, last_line(seen.message.partition(", last available logs")[0]))
