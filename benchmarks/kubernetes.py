@@ -72,6 +72,7 @@ def run() -> None:
         )
 
         process, before = psutil.Process(server.running.pid), requests_so_far(kubernetes)
+        assert before["POST"] >= CLUSTERS, "the API server's counts are not being read"
         process.cpu_percent()
         time.sleep(IDLE_S)
         load, sent = process.cpu_percent(), requests_so_far(kubernetes) - before
