@@ -197,8 +197,12 @@ class Deployment:
         eventually(lambda: not is_alive(process))
 
     def raylet(self, node_id):
-        infos = (json.loads(each.read_text()) for each in self.cluster_folder.glob("worker-*.json"))
-        (pid,) = next(info for info in infos if info["node_id"] == node_id)["essential_pids"]
+        def launchers_info():
+            infos = (json.loads(each.read_text()) for each in self.cluster_folder.glob("worker-*.json"))
+            return next((info for info in infos if info["node_id"] == node_id), None)
+
+        # A new node can run a task before its launcher has written this.
+        (pid,) = eventually(launchers_info)["essential_pids"]
         return psutil.Process(pid)
 
     @property
