@@ -1,13 +1,10 @@
 """A cluster whose nodes and agent someone else starts and stops."""
 
-import asyncio
-from collections.abc import Collection, Mapping
-
-from rayplex.backends.contract import Unwatched
+from rayplex.backends.contract import RunByOthers, Unwatched
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec
 
 
-class AttachedBackend(Unwatched):
+class AttachedBackend(RunByOthers, Unwatched):
     fixed_ray_version = None
 
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
@@ -21,18 +18,6 @@ class AttachedBackend(Unwatched):
 
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         return cluster.attached
-
-    async def add_workers(
-        self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
-    ) -> None:
-        pass
-
-    async def until_a_worker_ends(self, cluster: Cluster) -> str | None:
-        never: asyncio.Future[str] = asyncio.Future()
-        return await never
-
-    def head_has_ended(self, cluster: Cluster) -> bool:
-        return False
 
     def ended_workers(self, cluster: Cluster) -> set[str]:
         return set()

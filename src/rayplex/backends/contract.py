@@ -1,5 +1,6 @@
 """What the control plane asks of a backend. Every method is safe to repeat, also after a crash in the middle of it."""
 
+import asyncio
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -95,6 +96,22 @@ class Backend(Protocol):
 
     async def delete(self, cluster: Cluster) -> None:
         """Remove what is kept of a stopped cluster."""
+
+
+class RunByOthers:
+    """For a backend that neither adds workers nor restarts a head."""
+
+    async def add_workers(
+        self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
+    ) -> None:
+        pass
+
+    async def until_a_worker_ends(self, cluster: Cluster) -> str | None:
+        never: asyncio.Future[str] = asyncio.Future()
+        return await never
+
+    def head_has_ended(self, cluster: Cluster) -> bool:
+        return False
 
 
 class Unwatched:

@@ -154,8 +154,8 @@ class LiveCluster:
         if record.halting:
             return Health(record.phase, None if record.suspended else message, seen.ready_workers, 0)
         if not self.has_agent:
-            pass
-        elif record.starting:
+            return Health(status, message or None, seen.ready_workers, seen.desired_workers)
+        if record.starting:
             status, message = record.phase, message or f"Starting the {'workers' if seen.has_head else 'head'}."
         elif status in (ClusterStatus.STOPPING, ClusterStatus.SUSPENDED):
             remedy = f"`rayplex cluster start {record.name}` resumes it."

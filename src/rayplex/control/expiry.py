@@ -9,6 +9,7 @@ from rayplex.control import diagnostics
 from rayplex.control.clock import now_ms
 from rayplex.control.packages import Packages
 from rayplex.control.recording import record
+from rayplex.control.run_driver import log_folder
 from rayplex.control.services import Services
 from rayplex.core.access import User
 from rayplex.core.retention import Retention
@@ -89,7 +90,7 @@ class Expiry:
         await asyncio.to_thread(self._services.logs.remove, uid)
 
     async def _remove_run_logs(self, uid: str) -> None:
-        await self._services.archive.remove(f"runs/{uid}")
+        await self._services.archive.remove(log_folder(uid))
 
     async def _remove_diagnostics(self, uid: str) -> None:
         await diagnostics.remove(self._services, uid)

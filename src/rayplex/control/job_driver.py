@@ -94,10 +94,7 @@ class JobDriver(RunDriver):
                 secrets_of=run.version.user,
                 secret_owners=run.version.secret_owners,
             )
-            if not self._services.people.exists(run.user):
-                return Ending(
-                    Reason.SUBMISSION_FAILED, f"It was to run as {run.user}, who has been deleted. Publish it again."
-                )
+            self._require_its_user()
             rights = cluster.rights(self._services.people.named(run.user))
             self.job = await cluster.jobs.submit(rights, request, of_a_run=run.version.packages)
         else:

@@ -117,9 +117,8 @@ class Lifecycle:
                 await self._until_it_has_its_workers()
         except (RayplexError, OSError) as error:
             cluster.start_failure = str(error)
-        await self.change(
-            None, cluster.start_failure or "Ready." * cluster.has_agent, only_in=phase, phase=ClusterStatus.READY
-        )
+        event = cluster.start_failure or ("Ready." if cluster.has_agent else "")
+        await self.change(None, event, only_in=phase, phase=ClusterStatus.READY)
 
     async def _stop(self) -> None:
         await self._end_jobs()

@@ -122,8 +122,7 @@ class RayJobDriver(RunDriver):
     async def _payload(self) -> Payload:
         run = self.run
         workspace, until_ms = self._backend.namespace.workspace, now_ms() + URLS_LAST_MS
-        if not self._services.people.exists(run.user):
-            raise ForbiddenError(f"It was to run as {run.user}, who has been deleted. Publish it again.")
+        self._require_its_user()
         return await self._downloads.payload(workspace, self._owner, run.task, run.user, run.version, until_ms)
 
     async def _assist(self, cluster: LiveCluster, seen: RayJobStatus) -> None:

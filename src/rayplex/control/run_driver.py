@@ -12,7 +12,7 @@ from rayplex.control.services import Services
 from rayplex.core import runs
 from rayplex.core.audit_log import Entry
 from rayplex.core.clusters import Cluster, ClusterStatus
-from rayplex.core.errors import QuotaError, RayplexError
+from rayplex.core.errors import ForbiddenError, QuotaError, RayplexError
 from rayplex.core.runs import Ending, Phase, Reason, Run
 from rayplex.signals import Signal
 from rayplex.store import tasks
@@ -20,8 +20,12 @@ from rayplex.store import tasks
 STOPPED = Ending(Reason.STOPPED, "The run was stopped.")
 
 
+def log_folder(run_uid: str) -> str:
+    return f"runs/{run_uid}"
+
+
 def log_key(run: Run, attempt: int) -> str:
-    return f"runs/{run.uid}/{attempt}.log"
+    return f"{log_folder(run.uid)}/{attempt}.log"
 
 
 class RunDriver(ABC):
@@ -88,6 +92,10 @@ class RunDriver(ABC):
         uid, name = str(run.cluster_uid), str(run.cluster)
         new = Cluster(uid, run.workspace, name, spec, ClusterStatus.CREATING, run_uid=run.uid)
         return await self._clusters.add(new, None)
+
+    def _require_its_user(self) -> None:
+        if not self._services.people.exists(user := self.run.user):
+            raise ForbiddenError(f"It was to run as {user}, who has been deleted. Publish it again.")
 
     def _wait_because(self, error: RayplexError | None) -> None:
         hint = " `rayplex cluster cleanup` frees those of finished runs." * isinstance(error, QuotaError)

@@ -18,7 +18,7 @@ from rayplex.control.loops import Background
 from rayplex.control.packages import Packages
 from rayplex.control.rayjob_driver import RayJobDriver
 from rayplex.control.recording import record
-from rayplex.control.run_driver import STOPPED, RunDriver, log_key
+from rayplex.control.run_driver import STOPPED, RunDriver, log_folder, log_key
 from rayplex.control.services import Services
 from rayplex.control.tasks import Tasks, digests_of
 from rayplex.core import runs
@@ -202,7 +202,7 @@ class Runs:
             self._tasks.changed.notify()
             await self._packages.collect(set(digests_of(task)))
         for uid in uids:
-            await self._services.archive.remove(f"runs/{uid}")
+            await self._services.archive.remove(log_folder(uid))
 
     async def diagnose(self, user: User, run: Run) -> diagnostics.Diagnostics:
         """Of the cluster of its latest attempt."""

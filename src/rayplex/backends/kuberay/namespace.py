@@ -86,6 +86,9 @@ class Namespace:
         past = self._past_problems.get(owner) if with_past else None
         return [*found, past] if past and past not in found else found
 
+    def hopeless_problem(self, owner: str, with_past: bool = False) -> str | None:
+        return next((each.text for each in self.problems(owner, with_past) if each.hopeless), None)
+
     def forget_problems(self, owner: str) -> None:
         self._past_problems.pop(owner, None)
 

@@ -3,14 +3,13 @@
 The operator deletes both without asking. A finalizer on each keeps them, and so the pods, until the log has been saved.
 """
 
-import asyncio
 import contextlib
 import json
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from rayplex.backends.contract import Observed
+from rayplex.backends.contract import Observed, RunByOthers
 from rayplex.backends.kuberay import diagnosis, rayjob_spec, status
 from rayplex.backends.kuberay.api import JOBS, Object
 from rayplex.backends.kuberay.base import OnKubernetes
@@ -29,7 +28,7 @@ _ABOUT = "rayplex/run"
 _NO_SECOND_HEAD = "ray.io/disable-provisioned-head-restart"
 
 
-class RayJobBackend(OnKubernetes):
+class RayJobBackend(RunByOthers, OnKubernetes):
     """As a backend, it stands for the RayJob's cluster of the moment, which has no agent."""
 
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
@@ -60,7 +59,7 @@ class RayJobBackend(OnKubernetes):
         return is_down and self.namespace.head(owner) is None
 
     def hopeless_problem(self, owner: str) -> str | None:
-        return next((each.text for each in self.namespace.problems(owner, with_past=True) if each.hopeless), None)
+        return self.namespace.hopeless_problem(owner, with_past=True)
 
     def no_operator(self) -> str:
         return diagnosis.NO_OPERATOR.format(kind="RayJob", namespace=self.namespace.api.namespace)
@@ -141,19 +140,6 @@ class RayJobBackend(OnKubernetes):
 
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         return None
-
-    async def add_workers(
-        self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
-    ) -> None:
-        pass
-
-    async def until_a_worker_ends(self, cluster: Cluster) -> str | None:
-        never: asyncio.Future[str] = asyncio.Future()
-        return await never
-
-    def head_has_ended(self, cluster: Cluster) -> bool:
-        """The RayJob's status says what that means for the run."""
-        return False
 
     async def stop(self, cluster: Cluster) -> None:
         """A RayJob that has not finished would make its cluster again."""

@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 from rayplex.backends.contract import Observed
 from rayplex.backends.kuberay import diagnosis, runtime_bundle, sizing, status
@@ -144,9 +145,7 @@ class StandaloneBackend(OnKubernetes):
 
     async def _until_ready(self, cluster: Cluster) -> None:
         namespace, uid = self.namespace, cluster.uid
-
-        def hopeless() -> str | None:
-            return next((each.text for each in namespace.problems(uid) if each.hopeless), None)
+        hopeless = partial(namespace.hopeless_problem, uid)
 
         def is_ready() -> bool:
             return self.observe(cluster).status is ClusterStatus.READY
