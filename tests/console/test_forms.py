@@ -173,10 +173,13 @@ def test_a_drain_of_chosen_nodes_leaves_the_others(site, visit):
     page.get_by_role("radio", name="Chosen nodes").check()
     click(page, "Drain")
     expect(page.locator(".error")).to_have_text(["Choose at least one node."])
+    chosen, other = (each.get_attribute("value") for each in page.get_by_role("checkbox").all())
     page.get_by_role("checkbox").first.check()
     click(page, "Drain")
-    expect(page.get_by_role("group", name="ads").locator(".node.draining")).to_have_count(1)
-    expect(page.get_by_role("group", name="ads").locator(".node.busy")).to_have_count(1)
+    # ads may borrow a third node for its queued job meanwhile, so the nodes are not counted.
+    ads = page.get_by_role("group", name="ads")
+    expect(ads.locator(f"#node-{chosen}")).to_contain_text("Draining")
+    expect(ads.locator(f"#node-{other}")).to_contain_text("Busy")
 
 
 def test_a_cluster_whose_task_was_deleted_is_an_orphan_and_can_be_cleaned_up(site, visit):
