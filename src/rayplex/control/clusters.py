@@ -1,17 +1,14 @@
-"""All clusters, and what admins do with whole ones."""
+"""The clusters that exist: finding one, admitting a new one within its workspace's quotas, and letting one go."""
 
 import asyncio
-import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import asdict, replace
-from typing import Any
+from dataclasses import replace
 
 from rayplex.backends.attached import AttachedBackend
 from rayplex.backends.contract import Backend
 from rayplex.backends.kuberay.backend import KubeRay
-from rayplex.control import accounting, diagnostics
-from rayplex.control.agent_link import AgentLink
+from rayplex.control import diagnostics
 from rayplex.control.clock import now_ms, now_ns
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.lifecycle import Lifecycle
@@ -19,32 +16,19 @@ from rayplex.control.loops import Background
 from rayplex.control.recording import record
 from rayplex.control.services import Services
 from rayplex.control.workspaces import Workspaces
-from rayplex.core.access import Role, User
+from rayplex.core.access import User
 from rayplex.core.audit_log import Entry
 from rayplex.core.clusters import (
-    AgentAddress,
     Cluster,
     ClusterSpec,
     ClusterStatus,
-    ClusterType,
-    WorkerGroup,
-    check_live_change,
     check_spec,
 )
 from rayplex.core.errors import ConflictError, NotFoundError
-from rayplex.core.idempotency import digest_of
-from rayplex.core.names import check_label, invalid
-from rayplex.core.policy import check_range
-from rayplex.core.scheduling import workers
+from rayplex.core.names import check_label
 from rayplex.core.tree import primary_cluster
-from rayplex.core.usage_report import Query, UsageRow
 from rayplex.core.workspaces import KUBERAY
 from rayplex.store import clusters, schedules
-
-_NOT_STANDALONE = {
-    ClusterType.ATTACHED: "is an attached one, whose nodes Rayplex does not run; see `rayplex cluster detach`",
-    ClusterType.MANAGED: "is RayJob-managed, and belongs to its run; see `rayplex cluster cleanup`",
-}
 
 
 class Clusters:
@@ -57,14 +41,14 @@ class Clusters:
         self._database = services.database
         self._workspaces = workspaces
         self._backends = backends
-        self._epoch = 0
+        self.epoch = 0
         self._all: dict[str, Lifecycle] = {}
         self._uids: dict[tuple[str, str], str] = {}
         self._background = Background()
         workspaces.contents.append(lambda name: [f"the cluster {each.record.name}" for each in self.all(name)])
 
     async def open(self, epoch: int) -> None:
-        self._epoch = epoch
+        self.epoch = epoch
         for each in await self._database.run(clusters.load_all):
             await self._manage(each)
 
@@ -85,6 +69,9 @@ class Clusters:
         if (found := self.find(workspace, name)) is None:
             raise NotFoundError(f"The cluster {name} does not exist in the workspace {workspace}.")
         return found
+
+    def lifecycle(self, cluster: LiveCluster) -> Lifecycle:
+        return self._all[cluster.record.uid]
 
     def backend_of(self, workspace: str, managed: bool = False) -> Backend:
         if not self.is_on_kubernetes(workspace):
@@ -110,15 +97,6 @@ class Clusters:
         self._workspaces.get(workspace).check_quotas(spec, ())
         return spec
 
-    async def create(
-        self, user: User, workspace: str, name: str, spec: ClusterSpec, key: str | None = None
-    ) -> LiveCluster:
-        """The same `key`, name and spec again return the same cluster."""
-        user.require(Role.ADMIN, workspace)
-        uid = digest_of(key, user.name, workspace, name, spec) if key else uuid.uuid4().hex
-        new = Cluster(uid, workspace, name, spec, ClusterStatus.CREATING)
-        return await self.add(new, user.did("cluster.create", workspace, name, **asdict(spec)))
-
     async def add(self, new: Cluster, entry: Entry | None) -> LiveCluster:
         check_label("cluster name", new.name)
         async with self._workspaces.changing:
@@ -130,9 +108,7 @@ class Clusters:
                 )
             if self.find(new.workspace, new.name):
                 raise ConflictError(f"The cluster {new.name} already exists in the workspace {new.workspace}.")
-            new = replace(
-                new, created_ms=now_ms(), spec=new.spec if new.attached else self._within_quotas(new, new.spec)
-            )
+            new = replace(new, created_ms=now_ms(), spec=new.spec if new.attached else self.fitted(new, new.spec))
             await self._backend_for(new).admit(new)
             return await self._store_new(new, entry)
 
@@ -146,7 +122,7 @@ class Clusters:
     async def room_for(self, cluster: LiveCluster) -> AsyncIterator[None]:
         """Raises unless the quotas let a suspended cluster run again. Resume it within this."""
         async with self._workspaces.changing:
-            self._within_quotas(cluster.record, cluster.record.spec)
+            self.fitted(cluster.record, cluster.record.spec)
             yield
 
     def within_quotas(self, workspace: str, uid: str, spec: ClusterSpec, managed: bool) -> ClusterSpec:
@@ -158,80 +134,9 @@ class Clusters:
         self._workspaces.get(workspace).check_quotas(spec, (each for key, each in running.items() if key != uid))
         return spec
 
-    async def start(self, user: User, cluster: LiveCluster, groups: Sequence[WorkerGroup] | None = None) -> None:
-        """Start whatever of it does not run, with other worker groups if those are given."""
-        lifecycle = self._standalone(user, cluster)
-        async with self._workspaces.changing:
-            old = cluster.record
-            if old.phase is ClusterStatus.STOPPING:
-                raise ConflictError(f"The cluster {old.name} is STOPPING. Wait until it is SUSPENDED.")
-            spec = replace(old.spec, worker_groups=old.spec.worker_groups if groups is None else groups)
-            # After an upgrade of Ray, a backend that has only one version moves to it.
-            spec = self._within_quotas(
-                old, replace(spec, ray_version=cluster.backend.fixed_ray_version or spec.ray_version)
-            )
-            if not (old.suspended or cluster.backend.head_has_ended(old)):
-                check_live_change(old.spec, spec)
-            entry = user.did(
-                "cluster.start", old.workspace, old.name, worker_groups=groups and list(map(asdict, groups))
-            )
-            await lifecycle.change(
-                entry, "Started", spec=spec, phase=old.phase if old.starting else ClusterStatus.STARTING
-            )
-
-    async def stop(self, user: User, cluster: LiveCluster, keep_queue: bool) -> None:
-        """With `keep_queue`, which is for stopping the whole server, a RayJob-managed one is stopped too."""
-        lifecycle = self._standalone(user, cluster, or_managed=keep_queue)
-        await lifecycle.stop(user.did("cluster.stop", cluster.record.workspace, cluster.record.name), keep_queue)
-
-    async def edit(self, user: User, cluster: LiveCluster, spec: ClusterSpec) -> None:
-        lifecycle, old = self._standalone(user, cluster), cluster.record
-        async with self._workspaces.changing:
-            if not cluster.record.suspended:
-                raise ConflictError(
-                    f"The cluster {old.name} is {cluster.health().status.value}, and only a SUSPENDED one can be "
-                    "edited. Stop it first; `rayplex cluster scale` changes its worker counts while it runs."
-                )
-            spec = self.resolved(old.workspace, spec)
-            workers.check_guarantees(cluster.desk.board, spec.worker_groups)
-            await lifecycle.change(
-                user.did("cluster.edit", old.workspace, old.name, **asdict(spec)), "Edited", spec=spec
-            )
-
-    async def scale(
-        self, user: User, cluster: LiveCluster, group: str | None, count: int, max_count: int | None
-    ) -> None:
-        lifecycle = self._standalone(user, cluster)
-        async with self._workspaces.changing:
-            old = cluster.record
-            names = [each.name for each in old.spec.worker_groups]
-            if (group := group or (names[0] if len(names) == 1 else None)) not in names:
-                raise invalid(f"the group must be one of {', '.join(names)}.")
-            groups = [
-                replace(each, count=count, max_count=max_count) if each.name == group else each
-                for each in old.spec.worker_groups
-            ]
-            spec = replace(old.spec, worker_groups=groups)
-            grows = spec.most_workers > old.spec.most_workers
-            check_spec(spec)
-            spec = (
-                (self.resolved(old.workspace, spec) if old.suspended else self._within_quotas(old, spec))
-                if grows
-                else spec
-            )
-            workers.check_guarantees(cluster.desk.board, groups)
-            entry = user.did("cluster.scale", old.workspace, old.name, group=group, count=count, max_count=max_count)
-            await lifecycle.change(entry, "Scaled", spec=spec)
-
-    async def delete(self, user: User, cluster: LiveCluster) -> None:
-        user.require(Role.ADMIN, cluster.record.workspace)
-        if not (
-            cluster.record.phase is ClusterStatus.DELETING or (cluster.record.attached and cluster.record.suspended)
-        ):
-            self._standalone(user, cluster)
-        await self.discard(
-            cluster.record.uid, user.did("cluster.delete", cluster.record.workspace, cluster.record.name)
-        )
+    def fitted(self, cluster: Cluster, spec: ClusterSpec) -> ClusterSpec:
+        """`spec`, resolved. Raises unless the quotas let `cluster` run with it."""
+        return self.within_quotas(cluster.workspace, cluster.uid, spec, managed=bool(cluster.run_uid))
 
     async def discard(self, uid: str | None, entry: Entry | None = None, wait: bool = False) -> None:
         if lifecycle := self._all.get(uid or ""):
@@ -247,89 +152,16 @@ class Clusters:
                 None, "Its workers are deleted with its run.", spec=replace(spec, worker_groups=none)
             )
 
-    async def set_prices(self, user: User, cluster: LiveCluster, changes: Mapping[str, float | None]) -> None:
-        """None removes a price."""
-        old = cluster.record
-        user.require(Role.ADMIN, old.workspace)
-        for node_type, price in changes.items():
-            if node_type not in {*cluster.desk.board.capacity.known_types(), *old.prices}:
-                raise invalid(f"there is no node type {node_type}.")
-            check_range(f"the price of {node_type}", price or 0, 0, 10**9)
-        async with self._workspaces.changing:
-            prices = {name: price for name, price in {**cluster.record.prices, **changes}.items() if price is not None}
-            await self._all[old.uid].change(
-                user.did("cluster.price", old.workspace, old.name, to=changes), prices=prices
-            )
-
-    async def attach(self, user: User, workspace: str, name: str, agent: AgentAddress, dry_run: bool) -> Any:
-        """Bring a running Ray cluster under control, and return a survey of its nodes."""
-        # It has the server dial an address of the caller's choice.
-        user.require_server_admin()
-        self._workspaces.get(workspace)
-        check_label("cluster name", name)
-        link = AgentLink(agent, self._epoch)
-        try:
-            survey = await link.survey()
-        finally:
-            await link.close()
-        for other in self.all():
-            if other.connection.now and other.connection.now.ray.session == survey["ray_session"]:
-                raise ConflictError(f"That Ray cluster is already under Rayplex, as {other.record.name}.")
-        cluster = self.find(workspace, name)
-        if cluster and (cluster.connection.now or not cluster.record.attached):
-            raise ConflictError(f"There is already a cluster named {name}.")
-        if not dry_run:
-            new = Cluster(uuid.uuid4().hex, workspace, name, ClusterSpec(), ClusterStatus.SUSPENDED, attached=agent)
-            cluster = cluster or await self.add(new, None)
-            await self._all[cluster.record.uid].attach(
-                agent, user.did("cluster.attach", workspace, name, agent=agent.url)
-            )
-        return survey
-
-    async def detach(self, user: User, cluster: LiveCluster) -> None:
-        old = cluster.record
-        user.require(Role.ADMIN, old.workspace)
-        if not old.attached:
-            raise ConflictError(f"The cluster {old.name} was started by Rayplex, not attached.")
-        await self._all[old.uid].detach(user.did("cluster.detach", old.workspace, old.name))
-
-    async def diagnose(self, user: User, workspace: str, name: str) -> diagnostics.Diagnostics:
-        """An admin also gets those of the last cluster that had the name."""
-        if not self.find(workspace, name) and user.has(Role.ADMIN, workspace):
-            uid = await self._database.run(clusters.last_deleted, workspace, name)
-            if uid:
-                return await self.diagnose_by_uid(user, uid)
-        return await self.diagnose_by_uid(user, self.get(user, workspace, name).record.uid)
-
-    async def diagnose_by_uid(self, user: User, uid: str) -> diagnostics.Diagnostics:
+    async def diagnose(self, user: User, uid: str) -> diagnostics.Diagnostics:
+        """If the cluster has gone, the caller decides who may see what is kept of it."""
         if cluster := self.with_uid(uid):
             cluster.rights(user).require_whole_sight()
         return await diagnostics.read(
             self._services, uid, await cluster.backend.node_logs(cluster.record) if cluster else {}
         )
 
-    async def usage(self, user: User, workspace: str, query: Query) -> list[UsageRow]:
-        """Of all the clusters that the workspace has had."""
-        user.require(Role.ADMIN, workspace)
-        await asyncio.gather(*(each.desk.store_usage() for each in self.all(workspace)))
-        return await accounting.report(
-            self._database, await self._database.run(clusters.prices_by_uid, workspace), query
-        )
-
     async def has_existed(self, uid: str) -> bool:
         return await self._database.run(clusters.has_existed, uid)
-
-    def _standalone(self, user: User, cluster: LiveCluster, or_managed: bool = False) -> Lifecycle:
-        found = cluster.record
-        user.require(Role.ADMIN, found.workspace)
-        if found.type in _NOT_STANDALONE and not (or_managed and found.type is ClusterType.MANAGED):
-            raise ConflictError(f"The cluster {found.name} {_NOT_STANDALONE[found.type]}.")
-        if found.phase is ClusterStatus.DELETING:
-            raise ConflictError(f"The cluster {found.name} is being deleted.")
-        return self._all[found.uid]
-
-    def _within_quotas(self, cluster: Cluster, spec: ClusterSpec) -> ClusterSpec:
-        return self.within_quotas(cluster.workspace, cluster.uid, spec, managed=bool(cluster.run_uid))
 
     def _backend_for(self, cluster: Cluster) -> Backend:
         return AttachedBackend() if cluster.attached else self.backend_of(cluster.workspace, bool(cluster.run_uid))
@@ -342,7 +174,7 @@ class Clusters:
         backend = self._backend_for(stored)
         cluster = LiveCluster(stored, await self._database.run(schedules.load, stored.uid), backend, self._services)
         cluster.open()
-        self._all[stored.uid] = Lifecycle(cluster, self._services, self._epoch, self._forget)
+        self._all[stored.uid] = Lifecycle(cluster, self._services, self.epoch, self._forget)
         self._uids[stored.workspace, stored.name] = stored.uid
         return cluster
 

@@ -5,7 +5,7 @@ import contextlib
 
 from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.clusters import Clusters
-from rayplex.control.runs import Runs
+from rayplex.control.live_runs import LiveRuns
 from rayplex.control.tasks import Tasks
 from rayplex.core.errors import ConflictError, RayplexError
 from rayplex.signals import Signal
@@ -15,7 +15,7 @@ KEPT_RAYJOBS = 3
 PAUSE_S, RETRY_S = 0.2, 1.0
 
 
-async def keep_up(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs: Runs) -> None:
+async def keep_up(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs: LiveRuns) -> None:
     namespace, due = backend.namespace, asyncio.Event()
 
     async def note(signal: Signal) -> None:
@@ -38,7 +38,7 @@ async def keep_up(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs
             each.cancel()
 
 
-async def _tidy(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs: Runs) -> None:
+async def _tidy(backend: RayJobBackend, clusters: Clusters, tasks: Tasks, runs: LiveRuns) -> None:
     workspace = backend.namespace.workspace.name
     for owner in backend.held() - runs.clusters_in_use():
         await backend.release(owner)

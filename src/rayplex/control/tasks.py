@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+from sqlalchemy import Connection
+
 from rayplex.backends.kuberay.payload import Payload
 from rayplex.control import cron
 from rayplex.control.clock import now_ms
@@ -17,12 +19,14 @@ from rayplex.control.services import Services
 from rayplex.control.workspaces import Workspaces
 from rayplex.core import admission, runtime_envs
 from rayplex.core.access import Role, User
+from rayplex.core.audit_log import Entry
 from rayplex.core.checks import Finding
 from rayplex.core.clusters import ClusterSpec, ClusterStatus, ClusterType
 from rayplex.core.demand import Capacity, Request, why_never
 from rayplex.core.errors import ConflictError, ForbiddenError, NotFoundError
 from rayplex.core.names import PRIMARY, invalid
 from rayplex.core.rayjobs import config
+from rayplex.core.runs import Run
 from rayplex.core.scheduling import wishes
 from rayplex.core.scheduling.capacity import capacity_of
 from rayplex.core.tasks import Binding, Definition, Task, check_packages, check_task_name, normalise, runs_the_same
@@ -158,12 +162,20 @@ class Tasks:
                 version=task.latest.number,
                 changed=list(fields) if update else None,
             )
-            await record(self._services.database, entry, tasks.put, task)
-            self.all[workspace, name] = task
+            await self.save(task, entry)
             self.changed.notify()
             if retired := set(digests_of(old)) - set(digests_of(task)):
                 await self._packages.collect(retired)
         return task, report
+
+    async def save(self, task: Task, entry: Entry | None = None, new_run: Run | None = None) -> None:
+        def write(connection: Connection) -> None:
+            tasks.put(connection, task)
+            if new_run:
+                tasks.put_run(connection, new_run)
+
+        await record(self._services.database, entry, write)
+        self.all[task.workspace, task.name] = task
 
     async def report(self, workspace: str, definition: Definition, packages: Mapping[str, str]) -> Report:
         ray_version, nodes = self._nodes_of(workspace, definition)

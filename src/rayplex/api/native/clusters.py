@@ -125,7 +125,7 @@ async def create_cluster(
 ) -> ClusterOverview:
     """A Standalone one. It is CREATING until its head and its minimum of workers run."""
     return await overview(
-        plane, await plane.clusters.create(caller, workspace, new.name, new.spec.spec(), idempotency_key)
+        plane, await plane.cluster_admin.create(caller, workspace, new.name, new.spec.spec(), idempotency_key)
     )
 
 
@@ -137,7 +137,7 @@ async def get_cluster(plane: Plane, the: TheCluster) -> ClusterOverview:
 @router.post(CLUSTER + "/start", status_code=202)
 async def start_cluster(plane: Plane, caller: Caller, the: TheCluster, shape: Groups | None = None) -> ClusterOverview:
     """Start whatever of it does not run. While it runs, a body can add worker groups and change their counts."""
-    await plane.clusters.start(caller, the, shape.groups() if shape else None)
+    await plane.cluster_admin.start(caller, the, shape.groups() if shape else None)
     return await overview(plane, the)
 
 
@@ -150,28 +150,28 @@ async def get_impact(plane: Plane, the: TheCluster, rights: MyRights) -> Impact:
 @router.post(CLUSTER + "/stop", status_code=202)
 async def stop_cluster(plane: Plane, caller: Caller, the: TheCluster, keep_queue: bool = False) -> ClusterOverview:
     """End its jobs and all its processes. Its virtual clusters get their nodes back at the next start."""
-    await plane.clusters.stop(caller, the, keep_queue)
+    await plane.cluster_admin.stop(caller, the, keep_queue)
     return await overview(plane, the)
 
 
 @router.put(CLUSTER + "/spec")
 async def edit_cluster(plane: Plane, caller: Caller, the: TheCluster, spec: SpecBody) -> ClusterOverview:
     """It must be SUSPENDED."""
-    await plane.clusters.edit(caller, the, spec.spec())
+    await plane.cluster_admin.edit(caller, the, spec.spec())
     return await overview(plane, the)
 
 
 @router.post(CLUSTER + "/scale")
 async def scale_cluster(plane: Plane, caller: Caller, the: TheCluster, scale: Scale) -> ClusterOverview:
     """Workers that are no longer wanted are stopped once their work has left."""
-    await plane.clusters.scale(caller, the, scale.group, scale.count, scale.max_count)
+    await plane.cluster_admin.scale(caller, the, scale.group, scale.count, scale.max_count)
     return await overview(plane, the)
 
 
 @router.delete(CLUSTER, status_code=202)
 async def delete_cluster(plane: Plane, caller: Caller, the: TheCluster) -> None:
     """With its virtual clusters and job records. It is DELETING until it has gone."""
-    await plane.clusters.delete(caller, the)
+    await plane.cluster_admin.delete(caller, the)
 
 
 @router.post(CLUSTER + "/cleanup", status_code=202)
@@ -183,7 +183,7 @@ async def clean_up_cluster(plane: Plane, caller: Caller, the: TheCluster) -> Non
 @router.get(CLUSTER + "/diagnostics")
 async def get_diagnostics(plane: Plane, caller: Caller, workspace: str, cluster: str) -> DiagnosticsModel:
     """Its latest events and the ends of its nodes' logs, also once it has been stopped or deleted."""
-    return DiagnosticsModel.of(await plane.clusters.diagnose(caller, workspace, cluster))
+    return DiagnosticsModel.of(await plane.cluster_admin.diagnose(caller, workspace, cluster))
 
 
 @router.post(CLUSTER + "/dashboard")
@@ -198,17 +198,17 @@ async def link_to_dashboard(plane: Plane, request: Request, workspace: str, clus
 async def attach_cluster(plane: Plane, caller: Caller, workspace: str, cluster: str, attachment: Attachment) -> Any:
     """Bring a running Ray cluster under Rayplex, through the agent on its head."""
     agent = AgentAddress(attachment.agent_url.rstrip("/"), attachment.agent_token, attachment.ca_certificate)
-    return await plane.clusters.attach(caller, workspace, cluster, agent, attachment.dry_run)
+    return await plane.cluster_admin.attach(caller, workspace, cluster, agent, attachment.dry_run)
 
 
 @router.post(CLUSTER + "/detach")
 async def detach_cluster(plane: Plane, caller: Caller, the: TheCluster) -> ClusterOverview:
-    await plane.clusters.detach(caller, the)
+    await plane.cluster_admin.detach(caller, the)
     return await overview(plane, the)
 
 
 @router.patch(CLUSTER + "/prices")
 async def set_prices(plane: Plane, caller: Caller, the: TheCluster, prices: dict[str, float | None]) -> ClusterOverview:
     """Of one node for one hour, by type. A null removes a price, and other types keep theirs."""
-    await plane.clusters.set_prices(caller, the, prices)
+    await plane.cluster_admin.set_prices(caller, the, prices)
     return await overview(plane, the)

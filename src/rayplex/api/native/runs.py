@@ -103,7 +103,7 @@ async def stop_run(plane: Plane, caller: Caller, run: TheRun) -> RunModel:
 @router.get(RUN + "/log", response_class=Response)
 async def get_run_log(plane: Plane, run: TheRun, offset: Offset = 0, follow: bool = False) -> Response:
     """The bytes of all its attempts from `offset` on. With `follow`, the response ends when the run does."""
-    return log_response(plane.runs.log(run, offset, follow))
+    return log_response(plane.run_logs.read(run, offset, follow))
 
 
 @router.get(RUN + "/diagnostics")

@@ -43,7 +43,7 @@ async def create_cluster(visit: Visit) -> Response:
     name, spec = form.required("name", str, "", lambda name: check_label("name", name)), read_spec(visit)
     form.finish()
     with form.blaming("name" if visit.plane.clusters.find(visit.workspace, name) else "", ConflictError):
-        await visit.plane.clusters.create(visit.user, visit.workspace, name, spec)
+        await visit.plane.cluster_admin.create(visit.user, visit.workspace, name, spec)
     form.finish()
     return visit.done(visit.url("clusters"), f"Creating {name}. Tasks can use it once it is READY.")
 
@@ -58,7 +58,7 @@ async def cluster(visit: Visit) -> Response:
 @page(CLUSTER + "/diagnostics", waits=True)
 async def diagnostics(visit: Visit) -> Response:
     found, why = await _describe(visit, visit.cluster)
-    read = await visit.plane.clusters.diagnose_by_uid(visit.user, found.uid)
+    read = await visit.plane.clusters.diagnose(visit.user, found.uid)
     return visit.render("clusters/diagnostics.html", cluster=found, why=why, diagnostics=read)
 
 
@@ -89,13 +89,13 @@ async def save_cluster(visit: Visit) -> Response:
     visit.form.finish()
     live = _as_seen(visit)
     visit.form.require_seen(revision_of(live.record.spec), live.record.name)
-    await visit.plane.clusters.edit(visit.user, live, spec)
+    await visit.plane.cluster_admin.edit(visit.user, live, spec)
     return visit.done(visit.url("cluster"), "Saved. Start the cluster to apply the change.")
 
 
 @action(CLUSTER + "/start")
 async def start_cluster(visit: Visit) -> Response:
-    await visit.plane.clusters.start(visit.user, visit.cluster)
+    await visit.plane.cluster_admin.start(visit.user, visit.cluster)
     return visit.done(None, f"Starting {visit.cluster.record.name}.")
 
 
@@ -106,7 +106,7 @@ async def confirm_stop(visit: Visit) -> Response:
 
 @action(CLUSTER + "/stop")
 async def stop_cluster(visit: Visit) -> Response:
-    await visit.plane.clusters.stop(visit.user, _as_seen(visit), keep_queue=False)
+    await visit.plane.cluster_admin.stop(visit.user, _as_seen(visit), keep_queue=False)
     return visit.done(visit.url("clusters"), f"Stopping {visit.cluster.record.name}.")
 
 
@@ -117,7 +117,7 @@ async def confirm_delete(visit: Visit) -> Response:
 
 @action(CLUSTER + "/delete")
 async def delete_cluster(visit: Visit) -> Response:
-    await visit.plane.clusters.delete(visit.user, _as_seen(visit))
+    await visit.plane.cluster_admin.delete(visit.user, _as_seen(visit))
     return visit.done(visit.url("clusters"), f"Deleting {visit.cluster.record.name}.")
 
 

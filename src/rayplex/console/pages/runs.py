@@ -23,8 +23,8 @@ async def runs(visit: Visit) -> Response:
 
 @page(RUN)
 async def run(visit: Visit) -> Response:
-    found, all_runs = await _run(visit), visit.plane.runs
-    log = LogReader(all_runs.log_size(found), partial(all_runs.log, found, follow=False))
+    found, logs = await _run(visit), visit.plane.run_logs
+    log = LogReader(logs.size(found), partial(logs.read, found, follow=False))
     return visit.render("tasks/run.html", log=await log_view(visit, log), **_context(visit, found))
 
 
@@ -38,7 +38,7 @@ async def run_diagnostics(visit: Visit) -> Response:
 @page(RUN + "/log")
 async def download_run_log(visit: Visit) -> Response:
     found = await _run(visit)
-    return download(f"{found.task}-{found.number}", visit.plane.runs.log(found, 0, follow=False))
+    return download(f"{found.task}-{found.number}", visit.plane.run_logs.read(found, 0, follow=False))
 
 
 @page(RUN + "/stop")

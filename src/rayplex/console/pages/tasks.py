@@ -46,7 +46,7 @@ async def start_run(visit: Visit) -> Response:
 @page(TASK + "/delete")
 async def confirm_delete_task(visit: Visit) -> Response:
     found = visit.task
-    unfinished = [each.run for each in visit.plane.runs.unfinished(found)]
+    unfinished = [each.run for each in visit.plane.live_runs.unfinished(found.workspace, found.name)]
     return visit.render("tasks/delete.html", task=found, why=task_obstacles(visit, found), unfinished=unfinished)
 
 

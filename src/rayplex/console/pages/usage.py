@@ -56,7 +56,7 @@ async def usage(visit: Visit) -> Response:
 
     async def report(query: Query) -> list[UsageRow]:
         if not name:
-            return await plane.clusters.usage(visit.user, visit.workspace, query)
+            return await plane.cluster_admin.usage(visit.user, visit.workspace, query)
         cluster = plane.clusters.get(visit.user, visit.workspace, name)
         return await cluster.accounting.usage(cluster.rights(visit.user), query)
 
