@@ -6,6 +6,7 @@ from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec
 
 class AttachedBackend(RunByOthers, Unwatched):
     fixed_ray_version = None
+    redial_s = 1.0
 
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
         return spec

@@ -38,6 +38,14 @@ class Relayed(AgentAddress):
 
 class Backend(Protocol):
     runs_images: bool
+    has_agent: bool
+    """Without one, a cluster has no virtual clusters and no queue, and `observe` is all that is known of it."""
+    adds_workers: bool
+    """Whether the scheduler sizes its clusters, through `add_workers`."""
+    restarts_head: bool
+    """Whether a lost head comes back with no call of `start`. Workers can then be added meanwhile."""
+    redial_s: float
+    """How long to pause before an agent that did not answer is dialled again."""
 
     @property
     def fixed_ray_version(self) -> str | None:
@@ -101,6 +109,8 @@ class Backend(Protocol):
 class RunByOthers:
     """For a backend that neither adds workers nor restarts a head."""
 
+    adds_workers = restarts_head = False
+
     async def add_workers(
         self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
     ) -> None:
@@ -117,7 +127,8 @@ class RunByOthers:
 class Unwatched:
     """For a backend whose nodes are plain processes, of which no other system keeps a status."""
 
-    runs_images = False
+    runs_images = restarts_head = False
+    has_agent = True
 
     async def admit(self, cluster: Cluster) -> None:
         pass

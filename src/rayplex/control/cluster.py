@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayplex.backends.contract import Backend, Observed
-from rayplex.backends.kuberay.rayjobs import RayJobBackend
 from rayplex.control.accounting import Accounting
 from rayplex.control.aftermath import Aftermath
 from rayplex.control.agent_link import Connection
@@ -41,9 +40,6 @@ class LiveCluster:
     def __init__(self, stored_record: Cluster, stored: Stored, backend: Backend, services: Services) -> None:
         self.record = stored_record
         self.backend = backend
-        self.has_agent = not isinstance(backend, RayJobBackend)
-        self.is_watched = backend.observe(stored_record) is not None
-        """Whether another system keeps its status, and restarts its head."""
         self.changed = Signal()
         """Of its record, of `head_lost`, or of what its backend observes."""
         self.head_lost = False
@@ -63,11 +59,11 @@ class LiveCluster:
         self._follow_record()
         self.jobs.adopt()
         loops = [self.desk.run]
-        if self.has_agent:
+        if self.backend.has_agent:
             loops += [self.partition.tagging.run, self.partition.releases.run]
         else:
             self.connection.set(None, f"KubeRay runs the cluster {self.record.name}, which has no virtual clusters.")
-        if self.has_agent and not self.record.attached:
+        if self.backend.adds_workers:
             loops.append(self.fleet.run)
         for loop in loops:
             self._background.persist(loop)
@@ -85,7 +81,7 @@ class LiveCluster:
     @property
     def takes_room(self) -> bool:
         """Whether it counts toward its workspace's quotas."""
-        waits_suspended = not self.has_agent and self.health().status is ClusterStatus.SUSPENDED
+        waits_suspended = not self.backend.has_agent and self.health().status is ClusterStatus.SUSPENDED
         return not (self.record.suspended or self.record.attached or waits_suspended)
 
     @property
@@ -153,7 +149,7 @@ class LiveCluster:
         record, status, message = self.record, seen.status, seen.message
         if record.halting:
             return Health(record.phase, None if record.suspended else message, seen.ready_workers, 0)
-        if not self.has_agent:
+        if not self.backend.has_agent:
             return Health(status, message or None, seen.ready_workers, seen.desired_workers)
         if record.starting:
             status, message = record.phase, message or f"Starting the {'workers' if seen.has_head else 'head'}."
@@ -167,7 +163,7 @@ class LiveCluster:
         return Health(status, message or self.fleet.problem, seen.ready_workers, seen.desired_workers)
 
     def _is_up(self) -> bool:
-        if self.is_watched:
+        if self.backend.restarts_head:
             # Pods can be added, and those that cannot start taken back, whether or not the agent answers.
             return not self.record.halting
         return bool(self.desk.board.ray_session and self.record.phase is ClusterStatus.READY)
@@ -177,7 +173,7 @@ class LiveCluster:
         self.jobs.refusal = self.why_no_link() if halting else None
         if halting:
             board.ray_session = None
-        if self.has_agent and not self.record.attached:
+        if self.backend.adds_workers:
             board.capacity.set_groups(self.record.spec.worker_groups, self.backend.worker_memory(self.record.spec))
             for report in board.reports.values():
                 board.capacity.learn(report)
@@ -198,12 +194,9 @@ class LiveCluster:
             return f"The cluster {name} is detached. `rayplex cluster attach` brings it back."
         if self.record.starting or self.record.phase is ClusterStatus.DELETING:
             return f"The cluster {name} is {self.record.phase.value}."
-        if self.is_watched and not self.record.halting:
+        if self.backend.restarts_head and not self.record.halting:
             return f"The cluster {name} has no head at present. See `rayplex cluster logs {name}`."
         why = "is stopped" if self.record.halting else "has lost its head"
-        remedy = (
-            "rayplex up"
-            if (self.record.workspace, name, self.is_watched) == ("default", "default", False)
-            else f"rayplex cluster start {name}"
-        )
+        is_made_by_up = self.record.workspace == name == "default" and not self.backend.restarts_head
+        remedy = "rayplex up" if is_made_by_up else f"rayplex cluster start {name}"
         return f"The cluster {name} {why}.{'' if self.record.run_uid else f' `{remedy}` starts it.'}"

@@ -9,7 +9,6 @@ from rayplex.core.clusters import AgentAddress, Cluster, ClusterStatus
 from rayplex.core.errors import ForbiddenError, UnavailableError
 from rayplex.core.names import PRIMARY
 
-REDIAL_S, REMOTE_REDIAL_S = 0.1, 1.0
 SAFETY_NET_S = 30
 
 logger = logging.getLogger(__name__)
@@ -23,7 +22,7 @@ class Contact:
 
     async def note_ray_ended(self) -> None:
         cluster = self._cluster
-        if not cluster.has_agent:
+        if not cluster.backend.has_agent:
             return
         self._disconnect(cluster.why_no_link())
         await cluster.desk.stored()
@@ -40,7 +39,7 @@ class Contact:
             seen = cluster.backend.observe(cluster.record)
             if seen and seen.status is ClusterStatus.READY:
                 cluster.start_failure = None
-            if seen and not cluster.has_agent:
+            if seen:
                 cluster.desk.meter_pods(seen.workers, cluster.record.spec.worker_groups)
             self._news += 1
             cluster.changed.notify()
@@ -62,11 +61,12 @@ class Contact:
             else:
                 if address is None:
                     await self._note_no_head(seen)
-                    patience_s = REDIAL_S if seen.starting and not cluster.is_watched else SAFETY_NET_S
+                    # A backend that observes nothing cannot announce the head either.
+                    must_poll = seen.starting and cluster.backend.observe(seen) is None
                     if seen is cluster.record and news == self._news:
-                        await cluster.changed.wait(patience_s)
+                        await cluster.changed.wait(cluster.backend.redial_s if must_poll else SAFETY_NET_S)
                     continue
-            await cluster.changed.wait(REMOTE_REDIAL_S if cluster.record.attached or cluster.is_watched else REDIAL_S)
+            await cluster.changed.wait(cluster.backend.redial_s)
 
     async def _note_no_head(self, seen: Cluster) -> None:
         cluster = self._cluster

@@ -51,7 +51,7 @@ class Dashboards:
         user = self._people.authenticate(token)
         cluster = self._clusters.get(user, workspace, name)
         cluster.rights(user).require_whole_sight()
-        if cluster.has_agent:
+        if cluster.backend.has_agent:
             await cluster.connection.require()
         return _issue(self._tickets, _Pass(token, cluster.record.uid, time.monotonic() + TICKET_S))
 

@@ -144,7 +144,8 @@ def _why_down(cluster: LiveCluster) -> Ending | None:
     name = cluster.record.name
     if cluster.record.halting:
         return Ending(Reason.CLUSTER_STOPPED, f"The cluster {name} was stopped.")
-    if (cluster.head_lost and not cluster.is_watched) or (cluster.start_failure and not cluster.has_its_workers()):
+    stays_headless = cluster.head_lost and not cluster.backend.restarts_head
+    if stays_headless or (cluster.start_failure and not cluster.has_its_workers()):
         return Ending(Reason.SUBMISSION_FAILED, cluster.start_failure or f"The cluster {name} has lost its head.")
     return None
 

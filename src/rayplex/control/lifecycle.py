@@ -38,10 +38,12 @@ class Lifecycle:
         self._step: asyncio.Task[None] | None = None
         self._contact = Contact(cluster, epoch)
         self._background.persist(self._contact.follow_backend)
-        if cluster.has_agent:
+        if cluster.backend.has_agent:
             self._background.persist(self._contact.stay_connected)
+            self._background.persist(self._suspend_when_idle)
+        else:
+            self._background.persist(self._leave_when_gone)
         self._take_up()
-        self._background.persist(self._suspend_when_idle if cluster.has_agent else self._leave_when_gone)
 
     async def close(self) -> None:
         await self._background.close()
@@ -113,11 +115,11 @@ class Lifecycle:
             cluster.fleet.note_deaths(cluster.record)
             await cluster.backend.start(cluster.record)
             seen = cluster.backend.observe(cluster.record)
-            if cluster.has_agent and (seen is None or seen.has_head):
+            if cluster.backend.has_agent and (seen is None or seen.has_head):
                 await self._until_it_has_its_workers()
         except (RayplexError, OSError) as error:
             cluster.start_failure = str(error)
-        event = cluster.start_failure or ("Ready." if cluster.has_agent else "")
+        event = cluster.start_failure or ("Ready." if cluster.backend.has_agent else "")
         await self.change(None, event, only_in=phase, phase=ClusterStatus.READY)
 
     async def _stop(self) -> None:

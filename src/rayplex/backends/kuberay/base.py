@@ -26,6 +26,7 @@ _FIRST_WITH_TOKENS = (2, 52)
 class OnKubernetes:
     runs_images = True
     fixed_ray_version = None
+    redial_s = 1.0
 
     def __init__(self, namespace: Namespace) -> None:
         self.namespace = namespace

@@ -31,6 +31,8 @@ _NO_SECOND_HEAD = "ray.io/disable-provisioned-head-restart"
 class RayJobBackend(RunByOthers, OnKubernetes):
     """As a backend, it stands for the RayJob's cluster of the moment, which has no agent."""
 
+    has_agent = False
+
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
         amounts = (amount for group in spec.worker_groups for amount in group.resources.values())
         if spec.autoscales and any(amount != int(amount) for amount in amounts):

@@ -24,6 +24,8 @@ _SHAPE = "rayplex/shape"
 
 
 class StandaloneBackend(OnKubernetes):
+    has_agent = adds_workers = restarts_head = True
+
     def resolve(self, spec: ClusterSpec) -> ClusterSpec:
         spec = super().resolve(spec)
         check_ray_version(str(spec.ray_version))

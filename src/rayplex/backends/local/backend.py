@@ -48,6 +48,9 @@ def end_cluster(folder: Path) -> None:
 
 
 class LocalBackend(Unwatched):
+    adds_workers = True
+    redial_s = 0.1
+
     def __init__(self, clusters_folder: Path, work_dir: Path) -> None:
         self._clusters_folder = clusters_folder
         self._work_dir = work_dir
