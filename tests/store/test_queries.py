@@ -248,6 +248,26 @@ def test_packages_are_swept_unless_used_or_needed(do, database, tmp_path):
     assert asyncio.run(use(PackageStore(folder, database))) == ["used.zip", "needed.zip"]
 
 
+def test_a_workspace_retires_only_its_own_upload_of_a_content(do, database, tmp_path):
+    do(accounts.put_workspace, Workspace("other"))
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as package:
+        package.writestr("main.py", "")
+
+    async def same():
+        yield content.getvalue()
+
+    async def use(store):
+        for workspace in ("default", "other"):
+            await store.put(workspace, "code.zip", same(), NOW_MS)
+        digest = await store.require("default", "code.zip", NOW_MS)
+        await store.sweep((), {("default", digest)}, 0)
+        assert await store.digest("default", "code.zip", NOW_MS) is None
+        assert store.path(await store.require("other", "code.zip", NOW_MS)).exists()
+
+    (folder := tmp_path / "packages").mkdir()
+    asyncio.run(use(PackageStore(folder, database)))
+
+
 def test_a_log_is_read_in_chunks_from_any_offset(tmp_path):
     logs = LogStore(tmp_path)
     for chunk in (b"x" * CHUNK_BYTES, b"end"):

@@ -56,7 +56,7 @@ class ClusterAdmin:
     async def start(self, user: User, cluster: LiveCluster, groups: Sequence[WorkerGroup] | None = None) -> None:
         """Start whatever of it does not run, with other worker groups if those are given."""
         lifecycle = self._standalone(user, cluster)
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(cluster.record.workspace):
             old = cluster.record
             if old.phase is ClusterStatus.STOPPING:
                 raise ConflictError(f"The cluster {old.name} is STOPPING. Wait until it is SUSPENDED.")
@@ -81,7 +81,7 @@ class ClusterAdmin:
 
     async def edit(self, user: User, cluster: LiveCluster, spec: ClusterSpec) -> None:
         lifecycle, old = self._standalone(user, cluster), cluster.record
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(cluster.record.workspace):
             if not cluster.record.suspended:
                 raise ConflictError(
                     f"The cluster {old.name} is {cluster.health().status.value}, and only a SUSPENDED one can be "
@@ -97,7 +97,7 @@ class ClusterAdmin:
         self, user: User, cluster: LiveCluster, group: str | None, count: int, max_count: int | None
     ) -> None:
         lifecycle = self._standalone(user, cluster)
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(cluster.record.workspace):
             old = cluster.record
             names = [each.name for each in old.spec.worker_groups]
             if (group := group or (names[0] if len(names) == 1 else None)) not in names:
@@ -136,7 +136,7 @@ class ClusterAdmin:
             if node_type not in {*cluster.desk.board.capacity.known_types(), *old.prices}:
                 raise invalid(f"there is no node type {node_type}.")
             check_range(f"the price of {node_type}", price or 0, 0, 10**9)
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(cluster.record.workspace):
             prices = {name: price for name, price in {**cluster.record.prices, **changes}.items() if price is not None}
             await self._clusters.lifecycle(cluster).change(
                 user.did("cluster.price", old.workspace, old.name, to=changes), prices=prices

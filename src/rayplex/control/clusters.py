@@ -99,7 +99,7 @@ class Clusters:
 
     async def add(self, new: Cluster, entry: Entry | None) -> LiveCluster:
         check_label("cluster name", new.name)
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(new.workspace):
             if made_before := self.with_uid(new.uid):
                 return made_before
             if await self.has_existed(new.uid):
@@ -114,14 +114,14 @@ class Clusters:
 
     async def adopt(self, found: Cluster) -> None:
         """For a RayJob's cluster that has no record, as after a restore from an older backup."""
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(found.workspace):
             if not (self.find(found.workspace, found.name) or await self.has_existed(found.uid)):
                 await self._store_new(replace(found, created_ms=now_ms()), None)
 
     @asynccontextmanager
     async def room_for(self, cluster: LiveCluster) -> AsyncIterator[None]:
         """Raises unless the quotas let a suspended cluster run again. Resume it within this."""
-        async with self._workspaces.changing:
+        async with self._workspaces.changing(cluster.record.workspace):
             self.fitted(cluster.record, cluster.record.spec)
             yield
 

@@ -10,6 +10,7 @@ from weakref import WeakValueDictionary
 from rayplex.control.agent_link import Connection
 from rayplex.control.clock import now_ms, now_ns
 from rayplex.control.desk import Desk, Targets
+from rayplex.control.locks import Locks
 from rayplex.control.loops import Background
 from rayplex.control.partition import Partition
 from rayplex.control.recording import record
@@ -50,7 +51,7 @@ class Jobs:
         self._partition = partition
         self._supervisions: dict[str, Supervision] = {}
         self._signals: WeakValueDictionary[str, Signal] = WeakValueDictionary()
-        self._naming: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
+        self._naming = Locks()
         self._last_arrival_ns = 0
         self._background = Background()
         desk.listeners.append(self._act_on)
@@ -90,13 +91,13 @@ class Jobs:
         await self._connection.require()
         async with contextlib.AsyncExitStack() as names:
             if key is not None:
-                await names.enter_async_context(self._naming.setdefault((user, key), asyncio.Lock()))
+                await names.enter_async_context(self._naming((user, key)))
                 if earlier := await self._database.run(stored_jobs.by_idempotency_key, self._cluster_uid, user, key):
                     if earlier.request != request:
                         raise ConflictError(f"The idempotency key was used for another job, {earlier.submission_id}.")
                     return earlier
             if request.submission_id:
-                await names.enter_async_context(self._naming.setdefault(request.submission_id, asyncio.Lock()))
+                await names.enter_async_context(self._naming(request.submission_id))
                 if await self.find(request.submission_id):
                     raise ConflictError(
                         f"Job with submission_id {request.submission_id} already exists. Use another id."

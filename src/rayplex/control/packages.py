@@ -40,7 +40,7 @@ class Packages:
         """The name and text of a package that is one Python file."""
         return await asyncio.to_thread(package_contents.only_source, self._store.path(digest))
 
-    async def collect(self, retired: Collection[str] = ()) -> None:
-        """`retired` has the digests of versions that are no longer kept."""
+    async def collect(self, retired: Collection[tuple[str, str]] = ()) -> None:
+        """`retired` has a workspace and a digest for the packages of versions that are no longer kept."""
         unused_since_ms = (await self._database.run(expiry.retention)).cutoffs(now_ms()).get("packages", 0)
         await self._store.sweep({each for needed in self.needed_by for each in needed()}, retired, unused_since_ms)

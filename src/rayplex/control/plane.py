@@ -59,7 +59,7 @@ class ControlPlane:
         if namespace:
             await self.workspaces.put_default_in(namespace)
         self.workspaces.keep_up_with(self._keep_up)
-        self._background.persist(Timetable(self.tasks, self.live_runs).run)
+        self._background.persist(Timetable(self.tasks, self.live_runs, self._background).run)
         self._background.persist(self.expiry.run)
 
     async def close(self) -> None:

@@ -42,7 +42,7 @@ class Runs:
     async def start(self, user: User, workspace: str, name: str, number: int | None, key: str | None = None) -> Run:
         """`number` is that of a version; the default is the latest. The same `key` again returns the same run."""
         user.require(Role.MEMBER, workspace)
-        async with self._tasks.changing:
+        async with self._tasks.changing(workspace):
             task = self._tasks.get(user, workspace, name)
             mark = digest_of(key, user.name)[:_KEY_DIGITS] if key else ""
             if mark and (earlier := await self._database.run(tasks.run_by_uid_ending, task, mark)):
@@ -148,7 +148,7 @@ class Runs:
 
     async def delete_task(self, user: User, workspace: str, name: str) -> None:
         """With its runs and their logs. Clusters that are due for cleanup go now; any others become orphans."""
-        async with self._tasks.changing:
+        async with self._tasks.changing(workspace):
             task = self._tasks.get(user, workspace, name)
             self._tasks.require_control(user, task)
             for check in self._tasks.before_deletion:
@@ -161,7 +161,7 @@ class Runs:
             uids = await record(self._database, user.did("task.delete", workspace, name), tasks.remove, task)
             del self._tasks.all[workspace, name]
             self._tasks.changed.notify()
-            await self._packages.collect(set(digests_of(task)))
+            await self._packages.collect({(workspace, each) for each in digests_of(task)})
         for uid in uids:
             await self._services.archive.remove(log_folder(uid))
 

@@ -95,7 +95,7 @@ class Serving:
     ) -> Service:
         """Of the task's version `number`, or its latest. What is None stays as it was deployed before."""
         user.require(Role.MEMBER, workspace)
-        async with self._workspaces.changing, self._tasks.changing:
+        async with self._workspaces.changing(workspace), self._tasks.changing(workspace):
             task, old = self._tasks.get(user, workspace, name), self._all.get((workspace, name))
             self.require_control(user, task)
             new = serving.deployed(old, uuid.uuid4().hex, task, number, import_path, prefix, user.name, now_ms())
@@ -105,7 +105,7 @@ class Serving:
 
     async def remove(self, user: User, workspace: str, name: str) -> None:
         user.require(Role.MEMBER, workspace)
-        async with self._tasks.changing:
+        async with self._tasks.changing(workspace):
             self._tasks.require_control(user, self._tasks.get(user, workspace, name))
             service = replace(self.get(user, workspace, name), removing=True)
             await self._save(service, user.did("service.delete", workspace, name))

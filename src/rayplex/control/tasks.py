@@ -1,6 +1,5 @@
 """Publishing tasks, and changing how they run."""
 
-import asyncio
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +12,7 @@ from rayplex.control.clock import now_ms
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.clusters import Clusters
 from rayplex.control.downloads import Downloads
+from rayplex.control.locks import Locks
 from rayplex.control.packages import Packages
 from rayplex.control.recording import record
 from rayplex.control.services import Services
@@ -50,7 +50,8 @@ class Tasks:
         self.before_deletion: list[Callable[[str, str], None]] = []
         """Each is given a workspace and a task's name, and raises if the task is still needed."""
         self.all: dict[tuple[str, str], Task] = {}
-        self.changing = asyncio.Lock()
+        self.changing = Locks()
+        """By workspace."""
         self.changed = Signal()
         self._services = services
         self._workspaces = workspaces
@@ -128,7 +129,7 @@ class Tasks:
     ) -> tuple[Task, Report]:
         """`fields` are those of a definition. An `update` takes the others from the latest version."""
         check_task_name(name)
-        async with self._workspaces.changing, self.changing:
+        async with self._workspaces.changing(workspace), self.changing(workspace):
             old = (
                 self.get(user, workspace, name)
                 if update
@@ -165,7 +166,7 @@ class Tasks:
             await self.save(task, entry)
             self.changed.notify()
             if retired := set(digests_of(old)) - set(digests_of(task)):
-                await self._packages.collect(retired)
+                await self._packages.collect({(workspace, each) for each in retired})
         return task, report
 
     async def save(self, task: Task, entry: Entry | None = None, new_run: Run | None = None) -> None:

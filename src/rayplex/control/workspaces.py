@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from rayplex.backends.kuberay.backend import KubeRay, check
+from rayplex.control.locks import Locks
 from rayplex.control.loops import Background
 from rayplex.control.recording import record
 from rayplex.control.services import Services
@@ -23,8 +24,8 @@ Upkeep = Callable[[KubeRay], Coroutine[None, None, None]]
 
 class Workspaces:
     def __init__(self, services: Services, backends: Collection[str]) -> None:
-        self.changing = asyncio.Lock()
-        """Held while a workspace gets or loses a cluster or task, so that quotas and emptiness can be relied on."""
+        self.changing = Locks()
+        """By name. Held while one gets or loses a cluster or task, so that quotas and emptiness can be relied on."""
         self.contents: list[Callable[[str], list[str]]] = []
         """Each names some of what a workspace has."""
         self._database = services.database
@@ -75,7 +76,7 @@ class Workspaces:
 
     async def create(self, user: User, name: str, settings: Mapping[str, Any]) -> Workspace:
         user.require_server_admin()
-        async with self.changing:
+        async with self.changing(name):
             new = Workspace(name).amended(settings)
             if new.backend not in self._backends:
                 raise invalid(f"the backend must be {' or '.join(self._backends)}, not {new.backend[:100]!r}.")
@@ -96,7 +97,7 @@ class Workspaces:
             user.require(Role.ADMIN, name)
         else:
             user.require_server_admin()
-        async with self.changing:
+        async with self.changing(name):
             new = self.get(name).amended(settings)
             if new.backend == KUBERAY and settings.keys() & {"kubeconfig", "kube_context", "pod_settings"}:
                 is_moving = "kubeconfig" in settings and "kube_context" not in settings
@@ -111,7 +112,7 @@ class Workspaces:
 
     async def remove(self, user: User, name: str) -> None:
         """Its roles, secrets and packages go with it."""
-        async with self.changing:
+        async with self.changing(name):
             self.require_removable(user, name)
             await record(self._database, user.did("workspace.delete", name, name), accounts.drop_workspace, name)
             del self._all[name]

@@ -58,8 +58,8 @@ class PackageStore:
         finally:
             Path(upload).unlink(missing_ok=True)
 
-    async def sweep(self, needed: Collection[str], retired: Collection[str], unused_since_ms: int) -> None:
-        """Remove the contents that are `retired` or long unused, unless they are `needed`."""
+    async def sweep(self, needed: Collection[str], retired: Collection[tuple[str, str]], unused_since_ms: int) -> None:
+        """Remove the contents that are `retired` by their workspace or long unused, unless they are `needed`."""
         async with self._filing:
             kept = await self._database.run(_sweep, needed, retired, unused_since_ms)
             for file in self._folder.iterdir():
@@ -80,10 +80,12 @@ def _digest(connection: Connection, workspace: str, name: str, now_ms: int) -> s
     return row.sha256 if row else None
 
 
-def _sweep(connection: Connection, needed: Collection[str], retired: Collection[str], unused_since_ms: int) -> set[str]:
+def _sweep(
+    connection: Connection, needed: Collection[str], retired: Collection[tuple[str, str]], unused_since_ms: int
+) -> set[str]:
     kept = set()
     for row in connection.execute(select(package)).all():
-        if row.sha256 in needed or (row.sha256 not in retired and row.used_ms >= unused_since_ms):
+        if row.sha256 in needed or ((row.workspace, row.sha256) not in retired and row.used_ms >= unused_since_ms):
             kept.add(row.sha256)
         else:
             connection.execute(delete(package).where(package.c.workspace == row.workspace, package.c.name == row.name))
