@@ -21,6 +21,7 @@ SUITES = (
     "tasks",
     "failover",
     "console",
+    "interfaces",
     "kubernetes",
 )
 _ISOLATED = "BENCHMARKS_ARE_ISOLATED"

@@ -1,19 +1,11 @@
-"""A large server for the console to show: 200 clusters, 1,000 nodes and 10,000 runs, with simulated agents.
-
-Run as a module, this is the agent of all the clusters that have no nodes.
-"""
+"""A large server for the console to show: 200 clusters, 1,000 nodes and 10,000 runs, with simulated agents."""
 
 import asyncio
-import json
-import subprocess
-import sys
 import uuid
 from dataclasses import replace
 
-from aiohttp import web
 from sqlalchemy import Connection
 
-from benchmarks import simulated_agent
 from benchmarks.simulated import Simulated
 from rayplex.client import Binding
 from rayplex.control.run_driver import log_key
@@ -29,10 +21,7 @@ _LINE = b"2027-01-01 00:00:00,000 INFO step 12345: loss 0.123456, accuracy 0.987
 
 
 def furnish(system: Simulated) -> None:
-    command = [sys.executable, "-m", __name__]
-    with subprocess.Popen(command, env=system.env, stdout=subprocess.PIPE, text=True).stdout as output:
-        agent = f"http://127.0.0.1:{int(output.readline())}"
-    client = system.client
+    agent, client = system.start_agent(0), system.client
     for number in range(1, CLUSTERS):
         client.of_cluster(f"site-{number}").attach_cluster(agent, "token")
     team = {"divisible": True, "policy": {"min_replica_sets": {"a": 30}, "max_nodes": 45}}
@@ -68,20 +57,3 @@ def _add_runs(connection: Connection) -> list[Run]:
             with_logs += [run] if size else []
         tasks.put(connection, replace(task, runs=RUNS_EACH))
     return with_logs
-
-
-class _Empty(simulated_agent.Agent):
-    async def survey(self, _: web.Request) -> web.Response:
-        return web.json_response({"ray_session": uuid.uuid4().hex, "ray_version": "2.61.0", "nodes": []})
-
-    async def report(self, request: web.Request) -> web.StreamResponse:
-        await (response := web.StreamResponse()).prepare(request)
-        ray = {"session": "empty", "version": "2.61.0", "commit": "", "head_ip": "127.0.0.1"}
-        while request.transport:
-            await response.write(json.dumps({"ray": ray, "nodes": [], "demand": {}}).encode() + b"\n")
-            await asyncio.sleep(5)
-        return response
-
-
-if __name__ == "__main__":
-    simulated_agent.serve(_Empty(0))

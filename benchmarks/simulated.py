@@ -16,20 +16,27 @@ from rayplex.client import Client, RayplexError
 
 
 class Simulated(Rayplex):
+    agent_module = "benchmarks.simulated_agent"
+    program = (bin_folder("rayplex") / "rayplex",)
+
     def __init__(self, nodes: int) -> None:
         super().__init__({"a": nodes})
 
     def __enter__(self) -> "Simulated":
-        command = [sys.executable, "-m", "benchmarks.simulated_agent", str(self.nodes["a"])]
-        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True).stdout as output:
-            self._agent = f"http://127.0.0.1:{int(output.readline())}"
+        self._agent = self.start_agent(self.nodes["a"])
         self.start()
         self.client.attach_cluster(self._agent, "token")
         return self
 
+    def start_agent(self, nodes: int) -> str:
+        """Returns its address. Any number of clusters can be attached to one that has no nodes."""
+        command = [sys.executable, "-m", self.agent_module, str(nodes)]
+        with subprocess.Popen(command, env=self.env, stdout=subprocess.PIPE, text=True).stdout as output:
+            return f"http://127.0.0.1:{int(output.readline())}"
+
     def start(self) -> None:
         """Returns once the server listens."""
-        command = [bin_folder(self.name) / "rayplex", "server"]
+        command = [*self.program, "server"]
         server = subprocess.Popen(command, env=self.env, cwd=self.folder, stdout=subprocess.PIPE, text=True)
         with server.stdout as output:
             self.address = output.readline().split()[-1]

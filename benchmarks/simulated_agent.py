@@ -12,6 +12,7 @@ import resource
 import socket
 import sys
 import time
+import uuid
 from collections import defaultdict
 from typing import Any
 
@@ -53,7 +54,9 @@ class Agent:
             ended.set()
 
     async def survey(self, _: web.Request) -> web.Response:
-        return web.json_response({"ray_session": _RAY["session"], "ray_version": _RAY["version"], "nodes": []})
+        # The server refuses a session that it already has.
+        session = _RAY["session"] if self.nodes else uuid.uuid4().hex
+        return web.json_response({"ray_session": session, "ray_version": _RAY["version"], "nodes": []})
 
     async def report(self, request: web.Request) -> web.StreamResponse:
         response, self.changed = web.StreamResponse(), set(self.nodes)
@@ -62,7 +65,7 @@ class Agent:
             while True:
                 nodes, self.changed = [self.nodes[each] for each in self.changed], set()
                 await response.write(json.dumps({"ray": _RAY, "nodes": nodes, "demand": {}}).encode() + b"\n")
-                await asyncio.sleep(_REPORT_EVERY_S)
+                await asyncio.sleep(_REPORT_EVERY_S if self.nodes else _HEARTBEAT_S)
         return response
 
     async def assign(self, request: web.Request) -> web.Response:

@@ -27,15 +27,16 @@ async def endless(request):
     await asyncio.Event().wait()
 
 
+ANSWERS = [
+    web.get("/packages/{name}", answer(True)),
+    web.get("/detached", answer([])),
+    web.post("/detached/reap", answer([])),
+    web.post("/tags/clear", answer(None)),
+    web.post("/serve", answer({"text": "{}", "status": 200, "content_type": "application/json"})),
+    web.get("/jobs/{id}/record", answer({"own": [], "strangers": [], "gaps": []})),
+    web.get("/dashboard/nodes", answer({})),
+    web.get("/dashboard/api/v0/logs/stream", endless),
+]
+
 if __name__ == "__main__":
-    serve(
-        AnyEntrypoint(4),
-        web.get("/packages/{name}", answer(True)),
-        web.get("/detached", answer([])),
-        web.post("/detached/reap", answer([])),
-        web.post("/tags/clear", answer(None)),
-        web.post("/serve", answer({"text": "{}", "status": 200, "content_type": "application/json"})),
-        web.get("/jobs/{id}/record", answer({"own": [], "strangers": [], "gaps": []})),
-        web.get("/dashboard/nodes", answer({})),
-        web.get("/dashboard/api/v0/logs/stream", endless),
-    )
+    serve(AnyEntrypoint(4), *ANSWERS)

@@ -44,8 +44,12 @@ def refuse(*_):
     raise UnavailableError("This server starts no nodes.")
 
 
-if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+def serve():
     Starlette.__new__, Starlette.__call__ = staticmethod(remember), list_routes_and_call
     LocalBackend.start = Process.start = refuse
     main()
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    serve()
