@@ -22,10 +22,10 @@ def share_a_cluster() -> bool:
     run("""ray vcluster create --id ads --replica-sets '{"a": 1, "b": 1}'""")
     run("""ray vcluster create --id search --divisible --replica-sets '{"a": 1, "b": 2}'""")
     submit = "rayplex job submit --no-wait --working-dir ."
-    run(f"{submit} --submission-id report --virtual-cluster-id ads -- python where.py")
-    run(
-        f"""{submit} --submission-id train --virtual-cluster-id search --replica-sets '{{"b": 2}}' -- python where.py"""
-    )
+    # Slow enough for the job cluster to be in the list below.
+    program = "python where.py 1"
+    run(f"{submit} --submission-id report --virtual-cluster-id ads -- {program}")
+    run(f"""{submit} --submission-id train --virtual-cluster-id search --replica-sets '{{"b": 2}}' -- {program}""")
 
     client = Client()
     jobs = client.list_jobs()

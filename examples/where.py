@@ -1,5 +1,6 @@
-"""An ordinary Ray program that prints the nodes its work ran on."""
+"""An ordinary Ray program that prints the nodes its work ran on: `python where.py [SECONDS_PER_TASK]`."""
 
+import sys
 import time
 
 import ray
@@ -10,8 +11,8 @@ def here() -> str:
 
 
 @ray.remote(scheduling_strategy="SPREAD")
-def task() -> str:
-    time.sleep(0.5)
+def task(seconds: float) -> str:
+    time.sleep(seconds)
     return here()
 
 
@@ -21,7 +22,8 @@ class Actor:
         return here()
 
 
+seconds = float(sys.argv[1]) if len(sys.argv) > 1 else 0.05
 ray.init()
 actor = Actor.remote()
-used = {here(), ray.get(actor.where.remote()), *ray.get([task.remote() for _ in range(16)])}
+used = {here(), ray.get(actor.where.remote()), *ray.get([task.remote(seconds) for _ in range(16)])}
 print(f"Saw {ray.cluster_resources()['CPU']:.0f} CPUs. Used nodes: {' '.join(sorted(used))}")
