@@ -23,7 +23,7 @@ _MONTH_MS = 30 * 24 * HOUR_MS
 
 
 class Size(NamedTuple):
-    """The usual one. Every other team is divisible, and busy: it runs two jobs or more. Those share the queue unevenly."""
+    """The usual one. Every other team is busy: it runs two jobs or more, and has an uneven share of the queue."""
 
     workspaces: int = 10
     users: int = 100

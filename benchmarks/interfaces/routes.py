@@ -20,7 +20,7 @@ _EXCUSES = {
 }
 _OF_A_FINISHED_JOB = "/(log|logs|tail|audit)$"
 _QUERIES = {
-    "GET C/jobs": ["?status=PENDING", "?status=STOPPED", "?virtual_cluster_id=$team&status=FAILED", "?before=done-500"],
+    "GET C/jobs": ["?status=PENDING", "?status=STOPPED", "?virtual_cluster_id=$team&status=FAILED", "?before=last"],
     "GET C/virtual-clusters": ["?detail=true", "?filter=virtual_cluster_id=$team"],
     "GET C/nodes": ["?virtual_cluster_id=$team"],
     "GET C/usage": ["?by=user", "?period=day"],
