@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+from sqlalchemy import Connection
+
 from rayplex.backends.attached import AttachedBackend
 from rayplex.backends.contract import Backend
 from rayplex.backends.kuberay.backend import KubeRay
@@ -50,7 +52,7 @@ class Clusters:
     async def open(self, epoch: int) -> None:
         self.epoch = epoch
         for each in await self._database.run(clusters.load_all):
-            await self._manage(each)
+            self._manage(each, await self._database.run(schedules.load, each.uid))
 
     async def close(self) -> None:
         await asyncio.gather(*(each.close() for each in self._all.values()))
@@ -167,12 +169,15 @@ class Clusters:
         return AttachedBackend() if cluster.attached else self.backend_of(cluster.workspace, bool(cluster.run_uid))
 
     async def _store_new(self, new: Cluster, entry: Entry | None) -> LiveCluster:
-        await record(self._database, entry, clusters.add, new, primary_cluster(now_ns()))
-        return await self._manage(new)
+        def add_and_load(connection: Connection) -> schedules.Stored:
+            """In one transaction, or a failure between the two would leave a cluster that nothing looks after."""
+            clusters.add(connection, new, primary_cluster(now_ns()))
+            return schedules.load(connection, new.uid)
 
-    async def _manage(self, stored: Cluster) -> LiveCluster:
-        backend = self._backend_for(stored)
-        cluster = LiveCluster(stored, await self._database.run(schedules.load, stored.uid), backend, self._services)
+        return self._manage(new, await record(self._database, entry, add_and_load))
+
+    def _manage(self, stored: Cluster, schedule: schedules.Stored) -> LiveCluster:
+        cluster = LiveCluster(stored, schedule, self._backend_for(stored), self._services)
         cluster.open()
         self._all[stored.uid] = Lifecycle(cluster, self._services, self.epoch, self._forget)
         self._uids[stored.workspace, stored.name] = stored.uid

@@ -10,7 +10,6 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 
 from sqlalchemy import Connection as Transaction
-from sqlalchemy.exc import SQLAlchemyError
 
 from rayplex.control.clock import now_ms
 from rayplex.control.statistics import Statistics
@@ -152,7 +151,8 @@ class Desk:
             try:
                 await self._database.run(write)
                 break
-            except (SQLAlchemyError, UnavailableError) as error:
+            except Exception as error:
+                # Whatever it is: without this outcome, the next would acknowledge what is not on disk.
                 self._failure = cause_of(error)
                 logger.error("The database cannot be written: %s", self._failure)
                 self.changed.notify()

@@ -283,7 +283,7 @@ class Jobs:
         if key not in self._supervisions:
             around = (self._workspace, self._services, self._connection, self._desk, self._partition)
             self._supervisions[key] = Supervision(job, attempt, *around, self.signal(job))
-            self._background.spawn(self._supervisions[key].run()).add_done_callback(
+            self._background.persist(self._supervisions[key].run).add_done_callback(
                 lambda _: self._supervisions.pop(key)
             )
         return self._supervisions[key]

@@ -2,10 +2,13 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 RETRY_S = 1.0
+_REPEAT_AFTER_S = 600
+"""A failure that lasts would otherwise fill the log with a traceback a second."""
 
 _T = TypeVar("_T")
 
@@ -26,11 +29,14 @@ class Background:
         """Our work can be cut off at any line, so after a failure, such as a full disk, it simply starts again."""
 
         async def until_done() -> None:
+            logged, quiet_until = "", 0.0
             while True:
                 try:
                     return await work()
-                except Exception:
-                    logger.exception("%s failed; starting it again", getattr(work, "__qualname__", work))
+                except Exception as error:
+                    if repr(error) != logged or time.monotonic() > quiet_until:
+                        logged, quiet_until = repr(error), time.monotonic() + _REPEAT_AFTER_S
+                        logger.exception("%s failed; starting it again", getattr(work, "__qualname__", work))
                     await asyncio.sleep(RETRY_S)
 
         return self.spawn(until_done())

@@ -8,6 +8,8 @@ from collections.abc import Callable, Container, Iterable
 from dataclasses import replace
 from typing import Any
 
+from sqlalchemy import Connection
+
 from rayplex.control.clock import now_ms
 from rayplex.control.recording import record
 from rayplex.core.access import Role, User
@@ -27,7 +29,7 @@ class People:
     def __init__(self, database: Database) -> None:
         self.changes = 0
         self.listeners: list[Callable[[], None]] = []
-        """Each is called when users, roles or tokens have changed."""
+        """Each is called when someone may have lost a right."""
         self._rates = Rates(rate_setting(os.environ))
         self._database = database
         self._users: dict[str, User] = {}
@@ -35,7 +37,19 @@ class People:
         self._changing = asyncio.Lock()
 
     async def load(self) -> None:
-        self._users, self._tokens = await self._database.run(accounts.users), await self._database.run(accounts.tokens)
+        await self.store(None, lambda _: None)
+
+    async def store(self, entry: Entry | None, work: Callable[..., None], *arguments: Any) -> None:
+        """Make a change to users, roles or tokens. The same transaction reads them back, so none is left unenforced."""
+
+        def change_and_read(connection: Connection) -> tuple[dict[str, User], dict[str, Token]]:
+            work(connection, *arguments)
+            return accounts.users(connection), accounts.tokens(connection)
+
+        self._users, self._tokens = await record(self._database, entry, change_and_read)
+        self.note_rights_changed()
+
+    def note_rights_changed(self) -> None:
         self.changes += 1
         for listener in self.listeners:
             listener()
@@ -83,14 +97,14 @@ class People:
             if same := [name for name in self._users if name.casefold() == new.name.casefold()]:
                 raise ConflictError(f"The user {same[0]} already exists.")
             entry = caller.did("user.create", None, new.name, roles=new.roles, server_admin=new.server_admin)
-            await self._change(entry, accounts.put_user, new)
+            await self.store(entry, accounts.put_user, new)
 
     async def set_role(self, caller: User, name: str, workspace: str, role: Role | None) -> User:
         caller.require(Role.ADMIN, workspace)
         async with self._changing:
             user = self._get(name)
             roles = {each: held for each, held in {**user.roles, workspace: role}.items() if held}
-            await self._change(
+            await self.store(
                 caller.did("user.role", workspace, name, role=role or "none"),
                 accounts.put_user,
                 replace(user, roles=roles),
@@ -105,7 +119,7 @@ class People:
     async def remove(self, caller: User, name: str) -> None:
         async with self._changing:
             self.require_removable(caller, name)
-            await self._change(caller.did("user.delete", None, name), accounts.drop_user, name)
+            await self.store(caller.did("user.delete", None, name), accounts.drop_user, name)
 
     def tokens(self, caller: User) -> list[Token]:
         own = (each for each in self._tokens.values() if caller.server_admin or each.user_name == caller.name)
@@ -121,7 +135,7 @@ class People:
                 raise ConflictError(f"{user.name} has {MAX_TOKENS} tokens, which is the limit. Revoke one first.")
             token = Token(secrets.token_hex(4), user.name, label, now_ms())
             entry = caller.did("token.create", None, token.id, of=user.name)
-            await self._change(entry, accounts.put_token, accounts.token_hash(value), token)
+            await self.store(entry, accounts.put_token, accounts.token_hash(value), token)
         return token, value
 
     def revocable(self, caller: User, token_id: str) -> Token:
@@ -134,7 +148,7 @@ class People:
     async def revoke(self, caller: User, token_id: str) -> None:
         async with self._changing:
             token = self.revocable(caller, token_id)
-            await self._change(
+            await self.store(
                 caller.did("token.revoke", None, token_id, of=token.user_name), accounts.drop_token, token_id
             )
 
@@ -151,7 +165,3 @@ class People:
         if name not in self._users:
             raise NotFoundError(f"The user {name} does not exist.")
         return self._users[name]
-
-    async def _change(self, entry: Entry, work: Callable[..., None], *arguments: Any) -> None:
-        await record(self._database, entry, work, *arguments)
-        await self.load()

@@ -67,8 +67,6 @@ class Supervision:
                 self.fail(str(error))
             except UnavailableError as error:
                 logger.warning("Job %s: %s", job.submission_id, error)
-            except Exception:
-                logger.exception("Job %s could not be followed; trying again", job.submission_id)
             if self.job:
                 await self._connection.changed.wait(RETRY_S)
 

@@ -114,9 +114,8 @@ class Workspaces:
         """Its roles, secrets and packages go with it."""
         async with self.changing(name):
             self.require_removable(user, name)
-            await record(self._database, user.did("workspace.delete", name, name), accounts.drop_workspace, name)
+            await self._people.store(user.did("workspace.delete", name, name), accounts.drop_workspace, name)
             del self._all[name]
-            await self._people.load()
             if kubernetes := self._kubernetes.pop(name, None):
                 self._upkeeping.pop(name).cancel()
                 with contextlib.suppress(RayplexError):
