@@ -1,5 +1,8 @@
+import pytest
+
 from rayplex.core.jobs import JobStatus
 from rayplex.core.names import PRIMARY
+from rayplex.core.scheduling.upkeep import RETURN_WITHIN_MS
 from tests.support.model import NODE_START_S, Model
 
 
@@ -85,3 +88,44 @@ def test_two_gangs_that_each_lose_a_node_do_not_wait_for_each_other():
     assert model.replica_sets(f"{PRIMARY}##older") == {"a": 2}
     assert model.jobs["younger"].queued
     assert "gave way to" in model.why("younger").summary
+
+
+def queued_again_with_another_behind(nodes, **settings):
+    """The job `first` has lost its driver's node, and its other node is not yet known to be empty."""
+    model = Model(a=nodes)
+    model.configure(PRIMARY, **settings)
+    model.submit("first", None, {"a": 2}, max_retries=1)
+    model.submit("behind", None, {"a": 1})
+    driver = model.jobs["first"].progress.driver_node_id
+    (other,) = model.held(f"{PRIMARY}##first") - {driver}
+    model.occupy(other)
+    model.kill(driver)
+    return model, other
+
+
+@pytest.mark.parametrize(("nodes", "settings"), [(2, {}), (4, {"max_running_jobs": 1})], ids=["node", "slot"])
+def test_a_job_that_is_queued_again_keeps_its_place_while_its_job_cluster_is_released(nodes, settings):
+    model, other = queued_again_with_another_behind(nodes, **settings)
+    model.join("a")
+    model.run(1)
+    model.vacate(other)
+    assert model.order == ["first", "first"]
+
+
+def test_its_place_is_kept_from_no_job_that_outranks_it():
+    model, _ = queued_again_with_another_behind(2)
+    model.join("a")
+    model.submit("urgent", None, {"a": 1}, priority=1)
+    assert model.order == ["first", "urgent"]
+
+
+@pytest.mark.parametrize(
+    "end",
+    [lambda model: model.run(RETURN_WITHIN_MS / 1000), lambda model: model.stop("first")],
+    ids=["its leftovers stay", "it is cancelled"],
+)
+def test_its_place_is_not_kept_in_vain(end):
+    model, _ = queued_again_with_another_behind(2)
+    model.join("a")
+    end(model)
+    assert model.order == ["first", "behind"]

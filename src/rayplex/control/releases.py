@@ -50,7 +50,7 @@ class Releases:
         return idle
 
     def note_ray_ended(self) -> None:
-        """No work is left to wait for, and a retried job is out of the queue until its job cluster has gone."""
+        """No work is left to wait for, and no agent to ask."""
         for cluster_id in self._board.ending.keys() - self._under_way.keys():
             if self._board.tree.get(cluster_id).kind is Kind.JOB:
                 self._desk.now().release(cluster_id)

@@ -33,6 +33,7 @@ class Alarm(str, Enum):
     TIME_LIMIT = "time limit"
     DEADLINE = "deadline"
     KEPT = "kept"
+    RETURN = "return"
 
 
 class Board:
@@ -242,17 +243,22 @@ class Board:
             return
         if old and old.queued:
             lane.dequeue(old, self.now_ms)
+            self.give_up_place(old)
             _count(self.queued_for, lane.cluster_id, -1)
         elif old:
             self._ended(old, lane)
         if job.queued:
             _count(self.queued_for, lane.cluster_id, 1)
-            # Its job cluster's id may still be taken by what an earlier attempt left.
-            if not (job.held or (lane.gangs and job.virtual_cluster_id in self.tree.clusters)):
-                lane.enqueue(job)
+            if not job.held:
+                self._line_up(job, lane)
         elif attempt := job.running:
             self._began(job, attempt.started_ms, lane)
         self.stale.add(lane.cluster_id)
+
+    def give_up_place(self, job: Job) -> None:
+        if self.lane(*Party.of(job)).returning.pop(job.submission_id, None) is not None:
+            self.alarms.discard((Alarm.RETURN, job.submission_id))
+            self.stale.add(job.submitted_to)
 
     def occupy(self, cluster_id: str, change: int) -> None:
         """Count work that may reach a virtual cluster's nodes at any moment."""
@@ -268,6 +274,13 @@ class Board:
         for cluster in self.tree.clusters.values():
             if cluster.kind is Kind.JOB:
                 self._file_end(cluster.id)
+
+    def _line_up(self, job: Job, lane: Lane) -> None:
+        # Its job cluster's id may still be taken by what an earlier attempt left.
+        if lane.gangs and job.virtual_cluster_id in self.tree.clusters:
+            lane.returning[job.submission_id] = job.terms.priority
+        else:
+            lane.enqueue(job)
 
     def _file_end(self, cluster_id: str) -> None:
         job = self.job_in(cluster_id)

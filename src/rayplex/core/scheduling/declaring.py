@@ -7,7 +7,7 @@ from itertools import islice
 
 from rayplex.core import wording
 from rayplex.core.errors import BusyError, ConflictError
-from rayplex.core.names import PRIMARY
+from rayplex.core.names import PRIMARY, SEPARATOR
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.resources import lacking
 from rayplex.core.scheduling.board import Board
@@ -26,7 +26,7 @@ def check_guarantees(board: Board, changed: Sequence[VirtualCluster], removed: S
         old = tree.clusters.get(cluster.id)
         if (
             old is None
-            and (job := board.jobs.get(cluster.id.rpartition("##")[2]))
+            and (job := board.jobs.get(cluster.id.rpartition(SEPARATOR)[2]))
             and job.virtual_cluster_id == cluster.id
         ):
             raise ConflictError(f"The id {cluster.id} is that of a job's cluster.", {"virtual_cluster_id": cluster.id})

@@ -52,6 +52,8 @@ class Lane:
         self.queued_nodes: Counter[str] = Counter()
         self.unfit: dict[str, dict[str, Job]] = {}
         """Jobs that are set aside because the cluster is too small for them at present, by what they ask for."""
+        self.returning: dict[str, int] = {}
+        """The priorities of jobs that are queued again, and keep their place while their old job cluster is released."""
         self.running: Ranked[str] = Ranked()
         """By when their time limits end them."""
         self.claimed: Resources = {}
@@ -65,6 +67,9 @@ class Lane:
     @property
     def has_queue(self) -> bool:
         return bool(self._queues)
+
+    def must_let_one_return(self, rank: int) -> bool:
+        return any(rank <= priority for priority in self.returning.values())
 
     def enqueue(self, job: Job) -> None:
         key = job.user, job.terms.priority

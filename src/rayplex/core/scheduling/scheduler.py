@@ -6,6 +6,7 @@ from dataclasses import replace
 from rayplex.core import arrivals, jobs, wording
 from rayplex.core.demand import Demand
 from rayplex.core.jobs import Job, JobStatus, Progress, Stop
+from rayplex.core.names import SEPARATOR
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.resources import NodeReport
 from rayplex.core.scheduling import declaring, upkeep, workers
@@ -184,7 +185,7 @@ class Scheduler:
             board.note(cluster_id, "Removed.")
             self.refresh()
             self.board.reshaped()
-        elif (waiting := board.jobs.get(cluster_id.rpartition("##")[2])) and waiting.queued:
+        elif (waiting := board.jobs.get(cluster_id.rpartition(SEPARATOR)[2])) and waiting.queued:
             board.index(waiting)
 
     def carry_out(self, change: Change) -> None:
@@ -266,6 +267,8 @@ class Scheduler:
         elif alarm is Alarm.KEPT:
             board.nodes.kept.discard(key)
             board.reindex(key)
+        elif alarm is Alarm.RETURN:
+            board.give_up_place(board.jobs[key])
         elif alarm is Alarm.TIME_LIMIT:
             board.stop(board.jobs[key], jobs.over_time(board.jobs[key]))
         else:

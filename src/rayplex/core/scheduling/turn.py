@@ -107,11 +107,12 @@ class Turn:
 
     def _start_gang(self, lane: Lane, first: Job, rank: int, queue: Queue, may_gather: bool) -> bool:
         board, route = self._board, self._route_for(lane, first, first.terms.nodes)
-        if not route[-1].lacking:
+        gives_way = lane.must_let_one_return(rank)
+        if not (route[-1].lacking or gives_way):
             lane.since_ms = None
             board.start(first, rank, self._supply.nodes(route))
             return True
-        self._wait(lane, first, route, may_gather)
+        self._wait(lane, first, route, may_gather, preempt=not gives_way)
         if self._gathering.freed_any:
             return True
         has_free = any(self._supply.free_within_reach(lane.party, name) for name in +lane.queued_nodes)
@@ -122,7 +123,9 @@ class Turn:
         policy = self._tree.clusters[lane.cluster_id].policy
         for job, rank in islice(queue, BACKFILL_DEPTH):
             in_its_way = policy.max_running_jobs is not None or job.terms.need.keys() & first.terms.need.keys()
-            if not (policy.preemption and rank < first.terms.priority and in_its_way):
+            if not (
+                lane.must_let_one_return(rank) or (policy.preemption and rank < first.terms.priority and in_its_way)
+            ):
                 yield job, rank
 
     def _backfill(self, lane: Lane, queue: Queue) -> bool:

@@ -15,6 +15,8 @@ from rayplex.core.scheduling.standings import Standings
 from rayplex.core.scheduling.turn import BACKFILL_DEPTH, SETTLE_MS
 from rayplex.core.tree import Change, DrainCause, Kind, VirtualCluster
 
+RETURN_WITHIN_MS = 10_000
+"""For how long others wait for a job that is queued again. Only work that it has left behind takes longer to go."""
 _AGEING_LOOK_MS = 60_000
 
 
@@ -29,6 +31,9 @@ def refresh(board: Board, standings: Standings, cluster: VirtualCluster) -> None
         ask, could_use = (_gang_asks if lane.gangs else _shared_asks)(board, lane, cluster)
         asks[lane], wanted = ask, wanted + could_use
         lane.since_ms = (lane.since_ms or board.now_ms) if ask or lane.unfit else None
+        # Counted from here, since no job cluster can be released while the cluster is out of reach.
+        for submission_id in lane.returning:
+            board.wake(Alarm.RETURN, submission_id, board.now_ms + RETURN_WITHIN_MS)
         if lane.has_queue:
             step_ms = min(_AGEING_LOOK_MS, 1000 * cluster.policy.ageing_s)
             board.wake(Alarm.LOOK_AGAIN, cluster.id, board.now_ms + step_ms)
