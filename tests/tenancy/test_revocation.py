@@ -1,4 +1,4 @@
-"""Whoever loses their token or their role also loses what they have open."""
+"""Whoever loses their token, their role or their place in a team also loses what they have open."""
 
 import socket
 
@@ -7,7 +7,8 @@ import pytest
 from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 
-from rayplex.client import ForbiddenError, UnauthorizedError
+from rayplex.client import Binding, ForbiddenError, UnauthorizedError
+from tests.support.rayless import Rayless
 
 JOB = "/api/v1/workspaces/default/clusters/default/jobs/followed"
 LOSSES = {
@@ -23,6 +24,7 @@ def ann(rayless):
     client.submit_job("sleep 0", submission_id="followed", hold=True)
     yield client
     rayless.client.delete_job("followed")
+    del rayless.tokens["ann"]
     if "ann" in [each.name for each in rayless.client.list_users()]:
         rayless.client.delete_user("ann")
 
@@ -74,3 +76,43 @@ def test_a_stream_outlives_changes_that_leave_its_user_a_role(rayless, ann):
         rayless.client.set_role("ann", "viewer")
         rayless.client.stop_job("followed")
         assert log.read() == b""
+
+
+@pytest.fixture
+def own_rayless(tmp_path_factory):
+    """Having had a limited virtual cluster closes a cluster's dashboard to members for good."""
+    with Rayless(tmp_path_factory.mktemp("limited")) as server:
+        yield server
+
+
+def test_streams_end_when_their_user_is_taken_out_of_the_virtual_cluster(own_rayless, tmp_path):
+    rayless = own_rayless
+    admin = rayless.client
+    for name in ("bob", "cyd"):
+        rayless.user(name)
+    rayless.create("team", {"a": 1})
+    admin.configure_virtual_cluster("team", {"users": ["bob", "cyd"], "max_running_jobs": 0})
+    admin.submit_job("sleep 0", submission_id="theirs", virtual_cluster_id="team")
+    (tmp_path / "main.py").touch()
+    admin.publish_task("theirs", tmp_path, target=Binding("default", "team"))
+    admin.run_task("theirs")
+    job_log = JOB.replace("followed", "theirs/log?follow=true")
+    bob, cyd = (rayless.session(rayless.tokens[name]) for name in ("bob", "cyd"))
+    tail = f"{rayless.endpoint}/api/jobs/theirs/logs/tail".replace("http", "ws", 1)
+
+    with (
+        bob.stream("GET", job_log) as of_the_job,
+        bob.stream("GET", "/api/v1/workspaces/default/tasks/theirs/runs/1/log?follow=true") as of_the_run,
+        bob.stream("GET", f"{rayless.dashboards}/w/default/c/default/api/v0/logs/stream") as proxied,
+        connect(tail, additional_headers={"authorization": bob.headers["authorization"]}, proxy=None) as tailed,
+        cyd.stream("GET", job_log) as bystander,
+    ):
+        admin.configure_virtual_cluster("team", {"users": ["cyd"]})
+        for stream in (of_the_job, of_the_run, proxied):
+            assert stream.status_code == 200
+            with pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
+                stream.read()
+        with pytest.raises(ConnectionClosedError, match="1008"):
+            tailed.recv(30)
+        admin.stop_job("theirs")
+        assert (bystander.status_code, bystander.read()) == (200, b"")

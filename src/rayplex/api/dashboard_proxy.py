@@ -11,7 +11,7 @@ from starlette.websockets import WebSocket
 
 from rayplex.api.guard import token_in
 from rayplex.api.ray_jobs import send_as_text
-from rayplex.api.revocation import keep_while_valid
+from rayplex.api.revocation import keep_while_allowed, keep_while_valid
 from rayplex.control.plane import ControlPlane
 from rayplex.core.access import User
 from rayplex.core.errors import RayplexError
@@ -38,6 +38,9 @@ def create_proxy(plane: ControlPlane) -> Starlette:
         connection: HTTPConnection, opened: contextlib.AsyncExitStack
     ) -> tuple[int, str, AsyncIterator[bytes]]:
         names = connection.path_params
+        keep_while_allowed(
+            connection.scope, lambda user: plane.dashboards.open_to(user, names["workspace"], names["cluster"])
+        )
         answer = await plane.dashboards.read(
             caller(connection), names["workspace"], names["cluster"], names["path"], connection.url.query
         )

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from rayplex import __version__
 from rayplex.api.native import packages
-from rayplex.api.requests import BoundTo, JobSubmission, MyRights, TheCluster, read_body
+from rayplex.api.requests import BoundTo, FollowedJob, JobSubmission, MyRights, TheCluster, read_body
 from rayplex.control.cluster import LiveCluster
 from rayplex.core.jobs import Job
 
@@ -85,8 +85,8 @@ async def logs(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str) -
 
 
 @router.websocket("/api/jobs/{job_id}/logs/tail")
-async def tail(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str, socket: WebSocket) -> None:
-    await send_as_text(socket, the.jobs.log(await the.jobs.get(rights, job_id, scope), follow=True))
+async def tail(the: TheCluster, job: FollowedJob, socket: WebSocket) -> None:
+    await send_as_text(socket, the.jobs.log(job, follow=True))
 
 
 async def send_as_text(socket: WebSocket, log: AsyncIterator[bytes]) -> None:

@@ -7,10 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, StrictBool, StrictFloat, Stri
 from starlette.requests import HTTPConnection, Request
 
 from rayplex.api.errors import invalid_fields
+from rayplex.api.revocation import keep_while_allowed
 from rayplex.control.cluster import LiveCluster
 from rayplex.control.plane import ControlPlane
 from rayplex.core.access import Rights, User
-from rayplex.core.jobs import JobRequest
+from rayplex.core.jobs import Job, JobRequest
 from rayplex.core.names import invalid
 from rayplex.core.policy import MAX_SECONDS
 
@@ -48,12 +49,22 @@ async def _scope(connection: HTTPConnection) -> str | None:
     return connection.path_params.get("scope")
 
 
+async def _followed_job(connection: HTTPConnection, job_id: str) -> Job:
+    names = connection.path_params
+    cluster = await _cluster(connection, names["workspace"], names["cluster"])
+    job = await cluster.jobs.get(cluster.rights(connection.user), job_id, names.get("scope"))
+    keep_while_allowed(connection.scope, lambda user: cluster.rights(user).require_sight_of(job))
+    return job
+
+
 Plane = Annotated[ControlPlane, Depends(_plane)]
 Caller = Annotated[User, Depends(_caller)]
 MyRights = Annotated[Rights, Depends(_rights)]
 TheCluster = Annotated[LiveCluster, Depends(_cluster)]
 BoundTo = Annotated[str | None, Depends(_scope)]
 """The virtual cluster of a `/v/` endpoint."""
+FollowedJob = Annotated[Job, Depends(_followed_job)]
+"""For an answer that lasts, and so has to end if its user loses sight of the job."""
 
 
 class Body(BaseModel):

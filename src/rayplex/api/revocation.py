@@ -1,6 +1,7 @@
-"""Ends a log stream, a socket or a long poll when its token is revoked or its user leaves the workspace."""
+"""Ends a log stream, a socket or a long poll when its token is revoked or its user may no longer see it."""
 
 import contextlib
+from collections.abc import Callable
 
 import anyio
 from starlette.status import WS_1008_POLICY_VIOLATION
@@ -8,14 +9,19 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rayplex.api.errors import error_response
 from rayplex.control.people import People
-from rayplex.core.access import Role
+from rayplex.core.access import Role, User
 from rayplex.core.errors import RayplexError
 
-_TOKEN = "rayplex.token"
+_TOKEN, _CHECK = "rayplex.token", "rayplex.check"
 
 
 def keep_while_valid(scope: Scope, token: str | None) -> None:
     scope[_TOKEN] = token
+
+
+def keep_while_allowed(scope: Scope, check: Callable[[User], object]) -> None:
+    """For what takes more than a role in the workspace. `check` raises if the user may not see it."""
+    scope[_CHECK] = check
 
 
 class Revocation:
@@ -65,6 +71,8 @@ class Revocation:
                 user = self._people.authenticate(scope[_TOKEN])
                 if workspace := scope.get("path_params", {}).get("workspace"):
                     user.require(Role.VIEWER, workspace)
+                if _CHECK in scope:
+                    scope[_CHECK](user)
         except RayplexError as error:
             return error
         return None

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from yarl import URL
 
 from rayplex.backends.kuberay.rayjobs import RayJobBackend
+from rayplex.control.cluster import LiveCluster
 from rayplex.control.clusters import Clusters
 from rayplex.control.head_link import head_of
 from rayplex.control.link import Answer
@@ -47,10 +48,13 @@ class Dashboards:
         self._tickets: dict[str, _Pass] = {}
         self._sessions: dict[str, _Pass] = {}
 
-    async def ticket(self, token: str, workspace: str, name: str) -> str:
-        user = self._people.authenticate(token)
+    def open_to(self, user: User, workspace: str, name: str) -> LiveCluster:
         cluster = self._clusters.get(user, workspace, name)
         cluster.rights(user).require_whole_sight()
+        return cluster
+
+    async def ticket(self, token: str, workspace: str, name: str) -> str:
+        cluster = self.open_to(self._people.authenticate(token), workspace, name)
         if cluster.backend.has_agent:
             await cluster.connection.require()
         return _issue(self._tickets, _Pass(token, cluster.record.uid, time.monotonic() + TICKET_S))
@@ -72,8 +76,7 @@ class Dashboards:
     async def read(
         self, user: User, workspace: str, name: str, path: str, query: str
     ) -> AbstractAsyncContextManager[Answer]:
-        cluster = self._clusters.get(user, workspace, name)
-        cluster.rights(user).require_whole_sight()
+        cluster = self.open_to(user, workspace, name)
         if not (_READS.fullmatch(path) and re.fullmatch(r"[\w.:@+=~/-]*", path, re.ASCII)) or ".." in path:
             raise ForbiddenError("That part of Ray's dashboard is not served: the proxy only reads.")
         target = f"{path}?{query}" if query else path

@@ -112,11 +112,7 @@ class Jobs:
         """`job_id` is a submission id or, as in Ray, the id that Ray gave the driver."""
         job = await self.find(job_id)
         job = job or await self._database.run(stored_jobs.by_ray_job_id, self._cluster_uid, job_id)
-        if (
-            job is None
-            or scope not in (None, job.submitted_to)
-            or not rights.sees(job.user, job.submitted_to, job.submitted_ns)
-        ):
+        if job is None or scope not in (None, job.submitted_to) or not rights.sees_job(job):
             raise NotFoundError(f"Job {job_id} does not exist.")
         return job
 

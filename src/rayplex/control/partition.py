@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from rayplex.control.agent_link import Connection, Tenant
 from rayplex.control.clock import now_ms, now_ns
-from rayplex.control.desk import Desk
+from rayplex.control.desk import Desk, Targets
 from rayplex.control.people import People
 from rayplex.control.releases import Releases
 from rayplex.control.tagging import Tagging
@@ -21,6 +21,7 @@ from rayplex.core.names import PRIMARY
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.scheduling import declaring, resizing
 from rayplex.core.scheduling.node_states import NodeState, node_state, without_a_node
+from rayplex.core.scheduling.outcome import Outcome
 from rayplex.core.scheduling.resizing import Draining
 from rayplex.core.tree import Kind, VirtualCluster
 
@@ -39,6 +40,7 @@ class Partition:
         self._board = desk.board
         self._connection = connection
         self._people = people
+        desk.listeners.append(self._note_rights)
 
     def tenant(self, cluster_id: str) -> Tenant:
         tag = self.tree.get(cluster_id).tag
@@ -253,6 +255,11 @@ class Partition:
         old = self.tree.clusters.get(cluster_id or "")
         named = [*(settings.get("users") or ()), *(settings.get("leads") or ())]
         self._people.require_known(named, [*(old.policy.users or ()), *old.policy.leads] if old else ())
+
+    def _note_rights(self, outcome: Outcome, _: Targets) -> None:
+        """A virtual cluster's users and leads decide who may see its work."""
+        if outcome.sealed or any(each and each.kind is not Kind.JOB for each in outcome.clusters.values()):
+            self._people.note_rights_changed()
 
     def _with_serve_address(self, row: inventory.Row) -> inventory.Row:
         if (connected := self._connection.now) is None:

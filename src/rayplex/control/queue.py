@@ -28,4 +28,4 @@ def running(board: Board, rights: Rights, cluster_id: str | None) -> list[Job]:
 
 
 def _shows(rights: Rights, job: Job, cluster_id: str | None) -> bool:
-    return cluster_id in (None, job.submitted_to) and rights.sees(job.user, job.submitted_to, job.submitted_ns)
+    return cluster_id in (None, job.submitted_to) and rights.sees_job(job)

@@ -177,6 +177,10 @@ class Runs:
         owners = run.user, run.version.user
         return self._tasks.shows_work_on(user, run.workspace, run.version.definition.binding, owners)
 
+    def require_sight(self, user: User, run: Run) -> None:
+        if not self._shows(user, run):
+            raise NotFoundError(f"The task {run.task} has no run {run.number}.")
+
     def require_control(self, user: User, run: Run) -> None:
         if user.name != run.user or not user.has(Role.MEMBER, run.workspace):
             self._tasks.require_control(user, self._tasks.all[run.workspace, run.task])

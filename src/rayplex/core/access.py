@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum
 
 from rayplex.core.audit_log import Entry
-from rayplex.core.errors import ForbiddenError
+from rayplex.core.errors import ForbiddenError, NotFoundError
 from rayplex.core.jobs import Job
 from rayplex.core.names import PRIMARY
 from rayplex.core.tree import Tree
@@ -98,6 +98,9 @@ class Rights:
         gone = cluster_id not in self._tree.clusters
         return submitted_ns > self.sealed.get(cluster_id, 0) and (gone or self.sees_into(cluster_id))
 
+    def sees_job(self, job: Job) -> bool:
+        return self.sees(job.user, job.submitted_to, job.submitted_ns)
+
     def hidden(self) -> list[str]:
         """The logical clusters that the user cannot see into."""
         return [] if self.is_admin else [each for each in self._tree.limited() if not self.sees_into(each)]
@@ -114,6 +117,10 @@ class Rights:
     def require_sight(self, cluster_id: str) -> None:
         if not self.sees_into(cluster_id):
             raise ForbiddenError(f"The virtual cluster {cluster_id} is limited to other users.")
+
+    def require_sight_of(self, job: Job) -> None:
+        if not self.sees_job(job):
+            raise NotFoundError(f"Job {job.submission_id} does not exist.")
 
     def require_use(self, cluster_id: str) -> None:
         self.user.require(Role.MEMBER, self.workspace)

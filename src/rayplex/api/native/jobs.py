@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, StrictBool, StrictInt
 
 from rayplex.api.native.virtual_clusters import EventModel
-from rayplex.api.requests import CLUSTER, Body, IdempotencyKey, JobSubmission, Limit, MyRights, TheCluster
+from rayplex.api.requests import CLUSTER, Body, FollowedJob, IdempotencyKey, JobSubmission, Limit, MyRights, TheCluster
 from rayplex.control.cluster import LiveCluster
 from rayplex.core.audit import Audit
 from rayplex.core.jobs import Job, JobStatus, submission_id_of
@@ -84,9 +84,8 @@ async def list_jobs(
 
 
 @router.get(JOB)
-async def get_job(the: TheCluster, rights: MyRights, job_id: str, wait: Wait = 0) -> JobModel:
+async def get_job(the: TheCluster, job: FollowedJob, wait: Wait = 0) -> JobModel:
     """With `wait`, answers when the job has finished or after that many seconds."""
-    job = await the.jobs.get(rights, job_id)
     return _model(the, await the.jobs.wait(job, wait) if wait else job)
 
 
@@ -120,11 +119,9 @@ async def list_job_events(the: TheCluster, rights: MyRights, job_id: str, limit:
 
 
 @router.get(JOB + "/log", response_class=StreamingResponse)
-async def get_job_log(
-    the: TheCluster, rights: MyRights, job_id: str, offset: Offset = 0, follow: bool = False
-) -> Response:
+async def get_job_log(the: TheCluster, job: FollowedJob, offset: Offset = 0, follow: bool = False) -> Response:
     """The log's bytes from `offset` on. With `follow`, the response ends when the job does."""
-    return log_response(the.jobs.log(await the.jobs.get(rights, job_id), offset, follow))
+    return log_response(the.jobs.log(job, offset, follow))
 
 
 @router.get(JOB + "/audit")

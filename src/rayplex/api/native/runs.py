@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 
 from rayplex.api.native.clusters import DiagnosticsModel
 from rayplex.api.native.jobs import Offset, Wait, log_response
 from rayplex.api.native.tasks import TASK
 from rayplex.api.requests import WORKSPACE, Body, Caller, IdempotencyKey, Limit, Plane
+from rayplex.api.revocation import keep_while_allowed
 from rayplex.control.clock import now_ms
 from rayplex.control.plane import ControlPlane
 from rayplex.core.jobs import JobStatus
@@ -49,8 +50,12 @@ class RunModel(BaseModel):
     cleanup_ms: int | None
 
 
-async def _run(plane: Plane, caller: Caller, workspace: str, task: str, number: Number | Literal["latest"]) -> Run:
-    return await plane.runs.get(caller, workspace, task, None if number == "latest" else number)
+async def _run(
+    request: Request, plane: Plane, caller: Caller, workspace: str, task: str, number: Number | Literal["latest"]
+) -> Run:
+    run = await plane.runs.get(caller, workspace, task, None if number == "latest" else number)
+    keep_while_allowed(request.scope, lambda user: plane.runs.require_sight(user, run))
+    return run
 
 
 TheRun = Annotated[Run, Depends(_run)]

@@ -53,7 +53,7 @@ class Lane:
         self.unfit: dict[str, dict[str, Job]] = {}
         """Jobs that are set aside because the cluster is too small for them at present, by what they ask for."""
         self.returning: dict[str, int] = {}
-        """The priorities of jobs that are queued again, and keep their place while their old job cluster is released."""
+        """The priorities of jobs that are queued again and keep their place until their old job cluster has gone."""
         self.running: Ranked[str] = Ranked()
         """By when their time limits end them."""
         self.claimed: Resources = {}
