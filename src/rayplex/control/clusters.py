@@ -73,7 +73,9 @@ class Clusters:
         return found
 
     def lifecycle(self, cluster: LiveCluster) -> Lifecycle:
-        return self._all[cluster.record.uid]
+        if (found := self._all.get(cluster.record.uid)) is None:
+            raise NotFoundError(f"The cluster {cluster.record.name} has been deleted.")
+        return found
 
     def backend_of(self, workspace: str, managed: bool = False) -> Backend:
         if not self.is_on_kubernetes(workspace):

@@ -253,6 +253,7 @@ class Scheduler:
     def _forget(self, cluster_id: str) -> None:
         self.standings.forget(cluster_id)
         self.board.lost_node_ms.pop(cluster_id, None)
+        self.board.ends.pop(cluster_id, None)
         self.board.alarms.discard((Alarm.LOOK_AGAIN, cluster_id))
         for lane in self.board.lanes_of(cluster_id):
             del self.board.lanes[lane.party]

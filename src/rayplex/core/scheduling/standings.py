@@ -81,8 +81,9 @@ class Standings:
         self.wanted.subtract(self._wanted_by.pop(cluster_id, {}))
         if filed := self._filed.pop(cluster_id, None):
             parent_id, pool = filed
-            self.short[pool].discard(cluster_id)
+            self.short.get(pool, set()).discard(cluster_id)
             if not but_keep_rankings:
+                self.short.pop(cluster_id, None)
                 for rankings in (self.waiting, self.borrowers, self.lenders):
                     rankings.put(parent_id, Party(cluster_id, Part.WHOLE), {})
                     for part in (Part.GANGS, Part.SHARED):
