@@ -4,14 +4,13 @@ import os
 import resource
 import shutil
 from collections.abc import Iterator, Sequence
-from importlib import metadata
 from pathlib import Path
 
 from sqlalchemy import Connection
 
 from rayplex.core.errors import RayplexError
 from rayplex.core.findings import Finding
-from rayplex.core.ray_versions import check_ray_version
+from rayplex.core.ray_versions import check_ray_version, installed_ray
 from rayplex.home import Home
 from rayplex.store import expiry, formats, packages, sqlite
 from rayplex.store.offline import OfflineDatabase
@@ -23,7 +22,7 @@ FEW_OPEN_FILES = 8192
 
 def of_machine(home: Home) -> Iterator[Finding]:
     try:
-        check_ray_version(version := metadata.version("ray"))
+        check_ray_version(version := installed_ray())
         yield Finding("ray", "ok", f"Ray {version} is supported.")
     except RayplexError as error:
         yield Finding("ray", "problem", str(error), "Install one of those.")

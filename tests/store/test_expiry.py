@@ -13,8 +13,7 @@ from rayplex.control.packages import Packages
 from rayplex.control.services import Services
 from rayplex.core.access import User
 from rayplex.core.audit_log import Entry
-from rayplex.core.metering import Account, Amounts
-from rayplex.core.retention import DAY_MS
+from rayplex.core.metering import DAY_MS, Account, Amounts
 from rayplex.core.runs import Phase
 from rayplex.core.scheduling.outcome import Event, Move, Outcome
 from rayplex.core.tree import primary_cluster

@@ -6,6 +6,7 @@ from rayplex.control.desk import Desk
 from rayplex.core import usage_report
 from rayplex.core.access import Rights
 from rayplex.core.jobs import Job
+from rayplex.core.metering import hour_of
 from rayplex.core.scheduling.outcome import Event
 from rayplex.core.usage_report import Query, UsageRow
 from rayplex.store import schedules, usage
@@ -44,7 +45,7 @@ async def report(
     """`prices` are by the uids of the clusters to report on."""
     # Prices are by node type, whatever the report is by.
     fields = list(dict.fromkeys([*query.by, "cluster_uid", "node_type"]))
-    span = usage_report.hour_of(query.since_ms), query.until_ms
+    span = hour_of(query.since_ms), query.until_ms
     totals = await database.run(
         usage.totals, list(prices), *span, fields, query.period.step_ms if query.period else None, hidden
     )

@@ -1,11 +1,9 @@
 """Who may look at Ray's dashboard of a cluster, and at what of it."""
 
 import re
-import secrets
-import time
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from yarl import URL
 
@@ -14,6 +12,7 @@ from rayplex.control.cluster import LiveCluster
 from rayplex.control.clusters import Clusters
 from rayplex.control.head_link import head_of
 from rayplex.control.link import Answer
+from rayplex.control.passes import Passes
 from rayplex.control.people import People
 from rayplex.core.access import User
 from rayplex.core.errors import ForbiddenError, UnauthorizedError
@@ -34,7 +33,6 @@ class _Pass:
     token: str = field(repr=False)
     """Checked at each request, so that a pass ends with its token."""
     cluster_uid: str
-    until: float
 
 
 class Dashboards:
@@ -45,8 +43,8 @@ class Dashboards:
         self._public_url = public_url
         self._people = people
         self._clusters = clusters
-        self._tickets: dict[str, _Pass] = {}
-        self._sessions: dict[str, _Pass] = {}
+        self._tickets: Passes[_Pass] = Passes(TICKET_S, _MOST_PASSES)
+        self._sessions: Passes[_Pass] = Passes(SESSION_S, _MOST_PASSES)
 
     def open_to(self, user: User, workspace: str, name: str) -> LiveCluster:
         cluster = self._clusters.get(user, workspace, name)
@@ -57,7 +55,7 @@ class Dashboards:
         cluster = self.open_to(self._people.authenticate(token), workspace, name)
         if cluster.backend.has_agent:
             await cluster.connection.require()
-        return _issue(self._tickets, _Pass(token, cluster.record.uid, time.monotonic() + TICKET_S))
+        return self._tickets.issue(_Pass(token, cluster.record.uid))
 
     def url(self, server_url: str, port: int, workspace: str, name: str) -> str:
         """`server_url` is how the caller has reached the server, and `port` where it serves dashboards."""
@@ -65,9 +63,7 @@ class Dashboards:
         return f"{origin.rstrip('/')}/w/{workspace}/c/{name}/"
 
     def session(self, ticket: str) -> str:
-        return _issue(
-            self._sessions, replace(_valid(self._tickets.pop(ticket, None)), until=time.monotonic() + SESSION_S)
-        )
+        return self._sessions.issue(_valid(self._tickets.redeem(ticket)))
 
     def token_of(self, session: str | None, workspace: str, name: str) -> str:
         found, cluster = self._sessions.get(session or ""), self._clusters.find(workspace, name)
@@ -91,14 +87,7 @@ async def _from_its_head(backend: RayJobBackend, owner: str, target: str) -> Asy
         yield answer
 
 
-def _issue(passes: dict[str, _Pass], new: _Pass) -> str:
-    while passes and (len(passes) >= _MOST_PASSES or next(iter(passes.values())).until < time.monotonic()):
-        del passes[next(iter(passes))]
-    passes[key := secrets.token_urlsafe(32)] = new
-    return key
-
-
 def _valid(found: _Pass | None) -> _Pass:
-    if found is None or found.until < time.monotonic():
+    if found is None:
         raise UnauthorizedError("That needs a token, or a new link from `rayplex cluster dashboard`.")
     return found

@@ -3,11 +3,10 @@
 import base64
 import hashlib
 import hmac
-import secrets
-import time
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from rayplex.control.passes import Passes
 from rayplex.control.people import People
 from rayplex.core.errors import UnauthorizedError
 
@@ -24,21 +23,17 @@ class SignIns:
     def __init__(self, people: People, home_token: str) -> None:
         self._people = people
         self._key = hmac.digest(home_token.encode(), b"console sessions", "sha256")
-        self._tickets: dict[str, tuple[str, float]] = {}
+        self._tickets: Passes[str] = Passes(TICKET_S, _MOST_TICKETS)
         self.server_id = hashlib.sha256(self._key).hexdigest()[:8]
         """Tells the sessions of two servers on one host apart."""
 
     def ticket(self, token: str) -> str:
         """It stands for the token, once and briefly, and so may be put in a link."""
         self._people.authenticate(token)
-        if len(self._tickets) >= _MOST_TICKETS:
-            del self._tickets[next(iter(self._tickets))]
-        self._tickets[ticket := secrets.token_urlsafe(32)] = token, time.monotonic() + TICKET_S
-        return ticket
+        return self._tickets.issue(token)
 
     def redeem(self, ticket: str) -> str:
-        token, until = self._tickets.pop(ticket, (None, 0))
-        if token is None or until < time.monotonic():
+        if (token := self._tickets.redeem(ticket)) is None:
             raise UnauthorizedError("That link has been used, or is too old. `rayplex console` makes a new one.")
         return self.session(token)
 

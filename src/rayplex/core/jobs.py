@@ -124,6 +124,11 @@ class Progress:
     """Ray's `id` for the job, `node_ip_address` and `pid`; known once the entrypoint has called `ray.init()`."""
 
 
+def without_log(message: str | None) -> str:
+    """Ray ends its message about a failed job with the last lines of the log."""
+    return (message or "").partition(", last available logs")[0]
+
+
 NOT_STARTED = Progress(JobStatus.PENDING, "Job has not started yet.")
 
 

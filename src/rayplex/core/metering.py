@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rayplex.core.resources import NodeReport
 
 HOUR_MS = 3_600_000
+DAY_MS = 24 * HOUR_MS
 IDLE = "(idle)"
 """In place of a virtual cluster, for nodes that nobody holds."""
 
@@ -38,6 +39,10 @@ Totals = dict[tuple[int, Account], Amounts]
 """By the start of the hour."""
 
 
+def hour_of(at_ms: int) -> int:
+    return at_ms - at_ms % HOUR_MS
+
+
 def rates_of(report: NodeReport) -> Amounts:
     """What one second of a node adds."""
     cpus, gpus = (report.total.get(name, 0) for name in ("CPU", "GPU"))
@@ -64,11 +69,11 @@ class Meter:
                         self._rates[account] = changed, now_ms
 
     def accrue(self, account: Account, rates: Amounts, from_ms: int, until_ms: int) -> None:
-        for hour_ms in range(from_ms - from_ms % HOUR_MS, until_ms, HOUR_MS) if from_ms < until_ms else ():
+        for hour_ms in range(hour_of(from_ms), until_ms, HOUR_MS) if from_ms < until_ms else ():
             self.add(account, rates, hour_ms, (min(until_ms, hour_ms + HOUR_MS) - max(from_ms, hour_ms)) / 1000)
 
     def add(self, account: Account, amounts: Amounts, at_ms: int, times: float = 1) -> None:
-        key = at_ms - at_ms % HOUR_MS, account
+        key = hour_of(at_ms), account
         self._totals[key] = self._totals.get(key, Amounts()).plus(amounts, times)
 
     def collect(self, now_ms: int) -> Mapping[tuple[int, Account], Amounts]:

@@ -39,6 +39,11 @@ def label_from(name: str, length: int) -> str:
     return (stem if stem[:1].isalpha() else f"run-{stem}")[:length].rstrip("-")
 
 
+def own_name(cluster_id: str) -> str:
+    """A virtual cluster's id without its parent's. That of a job cluster is its job's submission id."""
+    return cluster_id.rpartition(SEPARATOR)[2]
+
+
 def invalid(reason: str) -> InvalidError:
     """ant-ray's scripts match on this opening."""
     return InvalidError(f"Invalid request, {reason}")

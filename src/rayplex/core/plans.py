@@ -9,6 +9,7 @@ from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from rayplex.core import wording
 from rayplex.core.errors import BusyError, ConflictError, NotFoundError
 from rayplex.core.names import PRIMARY, SEPARATOR, check_name, invalid
 from rayplex.core.policy import DEFAULT_POLICY, ReplicaSets, amend
@@ -162,7 +163,7 @@ def _require_enough(tree: Tree, plan: Plan, found: Sequence[int]) -> None:
 def _shortfall(tree: Tree, take: Take, found: int) -> str:
     known = sorted({node.type for node in tree.nodes.values()})
     if take.node_type not in known:
-        return f"There is no node type {take.node_type}; the cluster has {', '.join(known) or 'no nodes'}."
+        return wording.no_such_type(take.node_type, known)
     busy = len(take.candidates) - found
     return (
         f"That takes {take.count} of type {take.node_type}, and {take.source} has {found} undivided and idle"

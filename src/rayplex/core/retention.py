@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from rayplex.core.metering import DAY_MS
 from rayplex.core.policy import check_range
 
-DAY_MS = 86_400_000
 MAX_DAYS = 36_500
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import Any
 
-from rayplex.core.jobs import Job, JobStatus, StopCause
+from rayplex.core.jobs import Job, JobStatus, StopCause, without_log
 from rayplex.core.names import MAX_LABEL_LENGTH, label_from
 from rayplex.core.rayjobs import cleanup, config
 from rayplex.core.tasks import Overlap, Task, Version
@@ -174,7 +174,7 @@ def with_job_status(run: Run, status: JobStatus) -> Run:
 
 
 def ending_of(job: Job) -> Ending | None:
-    message = (job.progress.message or "").partition(", last available logs")[0]
+    message = without_log(job.progress.message)
     if job.stop and job.stop.cause is StopCause.SHUTDOWN:
         return Ending(Reason.CLUSTER_STOPPED, job.stop.reason)
     reason = {JobStatus.FAILED: Reason.APP_FAILED, JobStatus.STOPPED: Reason.STOPPED}.get(job.progress.status)

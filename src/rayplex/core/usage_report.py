@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from enum import Enum
 
-from rayplex.core.metering import HOUR_MS, Account, Amounts
+from rayplex.core.metering import DAY_MS, HOUR_MS, Account, Amounts
 
-_DAY_MS = 24 * HOUR_MS
 _EPOCH = date(1970, 1, 1)
 
 
@@ -22,12 +21,12 @@ class Period(str, Enum):
     @property
     def step_ms(self) -> int:
         """Totals of this length can be added up into such periods."""
-        return HOUR_MS if self is Period.HOUR else _DAY_MS
+        return HOUR_MS if self is Period.HOUR else DAY_MS
 
     def start_of(self, at_ms: int) -> int:
         day = _EPOCH + timedelta(milliseconds=at_ms)
         days_in = {Period.WEEK: day.weekday(), Period.MONTH: day.day - 1}.get(self, 0)
-        return at_ms - days_in * _DAY_MS
+        return at_ms - days_in * DAY_MS
 
 
 @dataclass(frozen=True)
@@ -56,10 +55,6 @@ class UsageRow:
     mean_wait_s: float | None
     cost: float | None
     """Of the nodes held, at today's prices; None if none of them has one."""
-
-
-def hour_of(at_ms: int) -> int:
-    return at_ms - at_ms % HOUR_MS
 
 
 def report(

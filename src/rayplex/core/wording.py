@@ -1,6 +1,6 @@
 """Amounts as messages give them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 _TIME_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
@@ -22,6 +22,10 @@ def nodes(replica_sets: Mapping[str, float]) -> str:
     return (
         ", ".join(f"{count:.0f} of type {name}" for name, count in sorted(replica_sets.items()) if count) or "no nodes"
     )
+
+
+def no_such_type(node_type: str, known: Sequence[str]) -> str:
+    return f"There is no node type {node_type}; the cluster has {', '.join(known) or 'no nodes'}."
 
 
 def counted(count: int, noun: str) -> str:

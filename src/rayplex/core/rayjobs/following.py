@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from rayplex.core.jobs import JobStatus
+from rayplex.core.jobs import JobStatus, without_log
 from rayplex.core.runs import Ending, Phase, Reason, Run, cluster_name
 
 WAITING = "Waiting"
@@ -114,4 +114,4 @@ def last_line(message: str) -> str:
 
 def _ending(seen: RayJobStatus) -> Ending:
     reason = Reason.STOPPED if seen.phase is Phase.COMPLETE else _REASONS.get(seen.reason, Reason.APP_FAILED)
-    return Ending(reason, last_line(seen.message.partition(", last available logs")[0]))
+    return Ending(reason, last_line(without_log(seen.message)))

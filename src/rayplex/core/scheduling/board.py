@@ -8,7 +8,7 @@ from enum import Enum
 
 from rayplex.core import jobs, wording
 from rayplex.core.jobs import Job, Stop
-from rayplex.core.names import PRIMARY, SEPARATOR
+from rayplex.core.names import PRIMARY, own_name
 from rayplex.core.plans import Activity
 from rayplex.core.policy import Policy
 from rayplex.core.resources import NodeReport, Resources, less
@@ -103,7 +103,7 @@ class Board:
 
     def job_in(self, cluster_id: str) -> Job | None:
         """The job that runs in a job cluster."""
-        job = self.jobs.get(cluster_id.rpartition(SEPARATOR)[2])
+        job = self.jobs.get(own_name(cluster_id))
         return job if job and job.running and job.terms.nodes and job.virtual_cluster_id == cluster_id else None
 
     def is_quiet(self, cluster_id: str) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from rayplex.core import wording
+from rayplex.core import demand, wording
 from rayplex.core.clusters import WorkerGroup
 from rayplex.core.demand import Request, why_never
 from rayplex.core.jobs import Terms
@@ -20,8 +20,12 @@ class NodeType:
     group: WorkerGroup | None = None
     """None where someone else starts the nodes."""
 
+    @property
+    def capacity(self) -> demand.Capacity:
+        return self.resources, self.labels
 
-def capacity_of(group: WorkerGroup, memory: int) -> tuple[Resources, Mapping[str, str]]:
+
+def capacity_of(group: WorkerGroup, memory: int) -> demand.Capacity:
     return {"CPU": group.ray_cpus, "memory": group.memory or memory, **group.resources}, {TYPE_LABEL: group.name}
 
 
@@ -106,7 +110,7 @@ class Capacity:
             )
             reason = self._why_no_room(cluster, terms.claim, reach)
         if reason is None and (driver.resources or driver.label_rules):
-            members = [(self.types[name].resources, self.types[name].labels) for name in reach if name in self.types]
+            members = [self.types[name].capacity for name in reach if name in self.types]
             of_a_type = tuple(rule for rule in driver.label_rules if rule.key not in (NODE_LABEL, MACHINE_LABEL))
             if never := why_never(Request((replace(driver, label_rules=of_a_type),)), members):
                 return f"The entrypoint can never run in {cluster.id}: {never}."
@@ -116,7 +120,7 @@ class Capacity:
         if short := lacking(nodes, reach):
             known = self.known_types()
             if unknown := [name for name in short if name not in known]:
-                return f"There is no node type {unknown[0]}; the cluster has {', '.join(known) or 'no nodes'}."
+                return wording.no_such_type(unknown[0], known)
             most = wording.nodes({name: reach[name] for name in short})
             return (
                 f"The job asks for {wording.nodes(nodes)}, and {cluster.id} can have {most} for its jobs: "

@@ -7,7 +7,7 @@ from itertools import islice
 
 from rayplex.core import wording
 from rayplex.core.errors import BusyError, ConflictError
-from rayplex.core.names import PRIMARY, SEPARATOR
+from rayplex.core.names import PRIMARY, own_name
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.resources import lacking
 from rayplex.core.scheduling.board import Board
@@ -24,18 +24,13 @@ def check_guarantees(board: Board, changed: Sequence[VirtualCluster], removed: S
     more: dict[str, Counter[str]] = {}
     for cluster in changed:
         old = tree.clusters.get(cluster.id)
-        if (
-            old is None
-            and (job := board.jobs.get(cluster.id.rpartition(SEPARATOR)[2]))
-            and job.virtual_cluster_id == cluster.id
-        ):
+        if old is None and (job := board.jobs.get(own_name(cluster.id))) and job.virtual_cluster_id == cluster.id:
             raise ConflictError(f"The id {cluster.id} is that of a job's cluster.", {"virtual_cluster_id": cluster.id})
         for setting in ("min_replica_sets", "max_replica_sets", "default_replica_sets"):
             named = set(getattr(cluster.policy, setting) or ()) - set(getattr(old.policy, setting) or () if old else ())
             if unknown := sorted(named - set(known)):
                 raise BusyError(
-                    f"No enough nodes to add to the virtual cluster. There is no node type {unknown[0]}; "
-                    f"the cluster has {', '.join(known) or 'no nodes'}.",
+                    f"No enough nodes to add to the virtual cluster. {wording.no_such_type(unknown[0], known)}",
                     {"virtual_cluster_id": cluster.id, "setting": setting},
                 )
         more.setdefault(cluster.above, Counter()).update(cluster.policy.min_replica_sets)

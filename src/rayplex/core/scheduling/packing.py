@@ -48,7 +48,7 @@ class Shopping:
             portions += ({name: 1} for name in self._place(shape, count, bins, added)[0])
         # What was requested is a size, so the nodes added for it are still empty.
         bins = [_Bin(each.available, each.labels) for each in members]
-        bins += (_Bin(self._types[name].resources, self._types[name].labels) for each in portions for name in each)
+        bins += (_Bin(*self._types[name].capacity) for each in portions for name in each)
         for request, count in demand.pending:
             if request.strategy is None:
                 portions += ({name: 1} for name in self._place(request.shapes[0], count, bins, added)[0])
@@ -70,14 +70,11 @@ class Shopping:
 
     def _buy(self, shape: Shape) -> str | None:
         for index, (name, _) in enumerate(self._offers):
-            if min(self._left[index], self._in_all) > 0 and shape.fits(*self._capacity(name)):
+            if min(self._left[index], self._in_all) > 0 and shape.fits(*self._types[name].capacity):
                 self._left[index] -= 1
                 self._in_all -= 1
                 return name
         return None
-
-    def _capacity(self, name: str) -> tuple[Resources, Mapping[str, str]]:
-        return self._types[name].resources, self._types[name].labels
 
     def _place(self, shape: Shape, count: int, bins: list[_Bin], used: list[_Bin]) -> tuple[list[str], int]:
         """The types bought, and how many are still without room. The bins that took any are added to `used`."""
@@ -87,7 +84,7 @@ class Shopping:
                 if (name := self._buy(shape)) is None:
                     break
                 bought.append(name)
-                bins.append(_Bin(*self._capacity(name)))
+                bins.append(_Bin(*self._types[name].capacity))
             if taken := bins[index].take(shape, count):
                 count -= taken
                 used.append(bins[index])

@@ -9,7 +9,7 @@ from itertools import islice
 
 from rayplex.core import wording
 from rayplex.core.jobs import Job
-from rayplex.core.names import PRIMARY, SEPARATOR
+from rayplex.core.names import PRIMARY, own_name
 from rayplex.core.resources import Resources, lacking, less
 from rayplex.core.scheduling import forecast
 from rayplex.core.scheduling.board import Board
@@ -123,7 +123,7 @@ def _holders(board: Board, standings: Standings, lane: Lane, needed: Resources) 
         yield Holder("job", each, relevant(board.jobs[each].terms.need), None if ends_ms == math.inf else ends_ms)
     for cluster_id in board.ending:
         if (cluster := board.tree.clusters[cluster_id]).above == lane.cluster_id:
-            yield Holder("leftovers", cluster_id.rpartition(SEPARATOR)[2], relevant(cluster.policy.min_replica_sets))
+            yield Holder("leftovers", own_name(cluster_id), relevant(cluster.policy.min_replica_sets))
     others: dict[str, Counter[str]] = {}
     line = {each.id for each in board.tree.path(lane.cluster_id)}
     for cluster in board.tree.path(lane.cluster_id):

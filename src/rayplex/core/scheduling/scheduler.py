@@ -6,7 +6,7 @@ from dataclasses import replace
 from rayplex.core import arrivals, jobs, wording
 from rayplex.core.demand import Demand
 from rayplex.core.jobs import Job, JobStatus, Progress, Stop
-from rayplex.core.names import SEPARATOR
+from rayplex.core.names import own_name
 from rayplex.core.policy import ReplicaSets
 from rayplex.core.resources import NodeReport
 from rayplex.core.scheduling import declaring, upkeep, workers
@@ -169,10 +169,9 @@ class Scheduler:
         if job.queued:
             board.note_job(job, f"Queued again. {job.requeued_because}")
         elif job.finished:
-            why = "" if job.progress.status is JobStatus.SUCCEEDED else (job.progress.message or "").partition("\n")[0]
-            board.note_job(
-                job, f"{job.progress.status.value.capitalize()}. {why.partition(', last available logs')[0]}".strip()
-            )
+            why = "" if job.progress.status is JobStatus.SUCCEEDED else jobs.without_log(job.progress.message)
+            first_line = why.partition("\n")[0]
+            board.note_job(job, f"{job.progress.status.value.capitalize()}. {first_line}".strip())
 
     def release(self, cluster_id: str) -> None:
         """A job cluster, or a logical one that is being removed, has been found empty."""
@@ -185,7 +184,7 @@ class Scheduler:
             board.note(cluster_id, "Removed.")
             self.refresh()
             self.board.reshaped()
-        elif (waiting := board.jobs.get(cluster_id.rpartition(SEPARATOR)[2])) and waiting.queued:
+        elif (waiting := board.jobs.get(own_name(cluster_id))) and waiting.queued:
             board.index(waiting)
 
     def carry_out(self, change: Change) -> None:

@@ -55,11 +55,11 @@ def within_reach(board: Board, cluster_id: str) -> list[tuple[Capacity, int]]:
     """The kinds of node that a virtual cluster can grow to have by itself, and how many of each."""
     cluster, types = board.tree.clusters[cluster_id], board.capacity.types
     reach = board.capacity.reach(cluster) if cluster.policy.elastic or cluster.kind is Kind.PRIMARY else {}
-    return [((types[name].resources, types[name].labels), count) for name, count in reach.items()]
+    return [(types[name].capacity, count) for name, count in reach.items()]
 
 
 def open_to_a_job(board: Board, cluster_id: str, replica_sets: ReplicaSets | None) -> list[tuple[Capacity, int]]:
     """The most that a job which is sent there can come to have."""
     cluster, types = board.tree.clusters[cluster_id], board.capacity.types
     counts = replica_sets or cluster.policy.default_replica_sets or board.capacity.reach(cluster)
-    return [((types[name].resources, types[name].labels), count) for name, count in counts.items() if name in types]
+    return [(types[name].capacity, count) for name, count in counts.items() if name in types]
