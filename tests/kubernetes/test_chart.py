@@ -46,6 +46,11 @@ def test_its_role_is_exactly_what_the_server_asks_for():
     assert granted == PERMISSIONS
 
 
+def test_a_namespace_whose_name_yaml_would_take_for_a_number_stays_text():
+    binding = objects_in("2027", "namespaces={42}")["RoleBinding"]
+    assert (binding["metadata"]["namespace"], binding["subjects"][0]["namespace"]) == ("42", "2027")
+
+
 def test_its_image_is_of_this_release():
     (server,) = objects_in("rayplex", "replicas=1")["Deployment"]["spec"]["template"]["spec"]["containers"]
     assert server["image"] == f"rayplex:{__version__}"

@@ -30,7 +30,7 @@ spec:
         {{- include "rayplex.labels" . | nindent 8 }}
       annotations: {{ .Values.podAnnotations | toJson }}
     spec:
-      serviceAccountName: {{ .Release.Name }}
+      serviceAccountName: {{ .Release.Name | quote }}
       # The Service's own variables would be taken for settings.
       enableServiceLinks: false
       imagePullSecrets: {{ .Values.image.pullSecrets | toJson }}
@@ -74,14 +74,14 @@ spec:
               value: {{ .Values.urlForPods | default (printf "%s://%s.%s.svc:8700" $scheme .Release.Name .Release.Namespace) }}
             - name: RAYPLEX_ADMIN_TOKEN
               valueFrom:
-                secretKeyRef: {name: {{ include "rayplex.secret" . }}, key: admin-token}
+                secretKeyRef: {name: {{ include "rayplex.secret" . | quote }}, key: admin-token}
             - name: RAYPLEX_SECRET_KEY
               valueFrom:
-                secretKeyRef: {name: {{ include "rayplex.secret" . }}, key: secret-key}
+                secretKeyRef: {name: {{ include "rayplex.secret" . | quote }}, key: secret-key}
             {{- with .Values.database.existingSecret }}
             - name: RAYPLEX_DATABASE_URL
               valueFrom:
-                secretKeyRef: {name: {{ . }}, key: url}
+                secretKeyRef: {name: {{ . | quote }}, key: url}
             {{- end }}
             {{- if .Values.ingress.host }}
             - name: RAYPLEX_DASHBOARD_URL
@@ -121,9 +121,9 @@ spec:
             {{- end }}
       volumes:
         - name: home
-          persistentVolumeClaim: { claimName: {{ .Values.persistence.existingClaim | default .Release.Name }} }
+          persistentVolumeClaim: { claimName: {{ .Values.persistence.existingClaim | default .Release.Name | quote }} }
         - {name: tmp, emptyDir: {}}
         {{- with .Values.tls.secretName }}
         - name: tls
-          secret: { secretName: {{ . }} }
+          secret: { secretName: {{ . | quote }} }
         {{- end }}

@@ -10,12 +10,12 @@ metadata:
   annotations: {{ .annotations | toJson }}
 spec:
   {{- with .className }}
-  ingressClassName: {{ . }}
+  ingressClassName: {{ . | quote }}
   {{- end }}
   {{- if .tlsSecretName }}
   tls:
     - hosts: {{ list .host .dashboardHost | toJson }}
-      secretName: {{ .tlsSecretName }}
+      secretName: {{ .tlsSecretName | quote }}
   {{- end }}
   rules:
     {{- range $port, $host := dict "api" .host "dashboards" .dashboardHost }}
@@ -26,7 +26,7 @@ spec:
             pathType: Prefix
             backend:
               service:
-                name: {{ $.Release.Name }}
+                name: {{ $.Release.Name | quote }}
                 port: { name: {{ $port }} }
     {{- end }}
 {{- end }}

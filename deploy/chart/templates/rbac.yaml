@@ -13,8 +13,8 @@ metadata:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: {{ $.Release.Name }}
-  namespace: {{ . }}
+  name: {{ $.Release.Name | quote }}
+  namespace: {{ . | quote }}
   labels:
     {{- include "rayplex.labels" $ | nindent 4 }}
 rules:
@@ -37,16 +37,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: {{ $.Release.Name }}
-  namespace: {{ . }}
+  name: {{ $.Release.Name | quote }}
+  namespace: {{ . | quote }}
   labels:
     {{- include "rayplex.labels" $ | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
-  name: {{ $.Release.Name }}
+  name: {{ $.Release.Name | quote }}
 subjects:
   - kind: ServiceAccount
-    name: {{ $.Release.Name }}
-    namespace: {{ $.Release.Namespace }}
+    name: {{ $.Release.Name | quote }}
+    namespace: {{ $.Release.Namespace | quote }}
 {{- end }}
