@@ -3,7 +3,6 @@
 import io
 import json
 import shutil
-import subprocess
 import zipfile
 from functools import partial
 
@@ -180,15 +179,11 @@ def test_the_package_url_is_signed_and_ends_with_the_run(site, objects):
 
 def test_secrets_and_shell_characters_stay_out_of_the_submitters_command(site, objects):
     site.client().set_secret("API_KEY", "the-value")
-    value, entrypoint = 'a $HOME `id` $(id) $$ \\ "b"', "python -c 'print(\"$1; x\")' | cat"
-    runtime_env = json.dumps({"env_vars": {"TEXT": value}})
-    job = started(site, objects, "--secret", "API_KEY", "--entrypoint", entrypoint, "--runtime-env-json", runtime_env)
+    entrypoint = "python -c 'print(\"$1; x\")' | cat"
+    job = started(site, objects, "--secret", "API_KEY", "--entrypoint", entrypoint)
 
     assert "the-value" not in json.dumps(job)
     assert job["spec"]["entrypoint"] == "sh /etc/rayplex/entrypoint"
-    quoted = json.dumps(json.dumps(json.loads(job["spec"]["runtimeEnvYAML"])))
-    through_bash = subprocess.check_output(["bash", "-c", f"printf %s {quoted}"], text=True)
-    assert json.loads(through_bash)["env_vars"] == {"TEXT": value}
 
 
 def test_a_retry_is_a_new_attempt_and_a_deadline_is_final(site, objects):

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.deployment import eventually
-from tests.support.stand_in import report_service
+from tests.support.stand_in import conditions, report_service
 
 pytestmark = pytest.mark.usefixtures("no_operator")
 
@@ -76,6 +76,48 @@ def test_a_service_holds_its_task_and_quota_until_it_is_deleted(site, objects):
 
     assert objects.list("rayservices") == []
     assert httpx.get(url, trust_env=False).status_code == 403
+
+
+def test_an_earlier_secret_goes_once_its_cluster_has(site, objects):
+    def make_cluster(name):
+        service = objects.get("rayservices", "api")
+        metadata = {"name": name, "labels": service["metadata"]["labels"]}
+        body = {"apiVersion": "ray.io/v1", "kind": "RayCluster", "metadata": metadata}
+        objects.create("rayclusters", {**body, "spec": service["spec"]["rayClusterConfig"]})
+
+    site.client().set_secret("API_KEY", "old")
+    deploy(site, objects, "app = 1", "--secret", "API_KEY")
+    make_cluster("api-first")
+    (old,) = objects.names("secrets")
+    site.client().set_secret("API_KEY", "new")
+    deploy(site, objects, "app = 2", "--secret", "API_KEY")
+    report_service(objects, "api", "RUNNING", message="not moving yet")
+    eventually(lambda: site.client().get_service("api").message == "not moving yet")
+    make_cluster("api-next")
+    objects.set_status("rayservices", "api", activeServiceStatus={"rayClusterName": "api-next"})
+    (new,) = set(both := objects.names("secrets")) - {old}
+    assert old in both
+
+    objects.delete("rayclusters", "api-first")
+
+    eventually(lambda: objects.names("secrets") == [new])
+
+
+def test_a_service_and_a_cluster_cannot_share_a_name_and_so_a_heads_address(site, objects):
+    site.publish("etl", "app = 1", "--managed")
+    site.rayplex("cluster", "create", "etl")
+    eventually(lambda: objects.get("rayclusters", "etl"))
+    deploy(site, objects, "app = 1")
+
+    assert "has a RayCluster etl" in site.refused("service", "deploy", "etl")
+    assert "has a RayService api" in site.refused("cluster", "create", "api")
+
+
+def test_a_spec_that_the_operator_refuses_is_shown(site, objects):
+    deploy(site, objects, "app = 1")
+    (ready,) = conditions(Ready=False)
+    objects.set_status("rayservices", "api", conditions=[{**ready, "reason": "ValidationFailed", "message": "No."}])
+    eventually(lambda: (status(site), site.client().get_service("api").message) == ("UNHEALTHY", "No."))
 
 
 def test_a_local_workspace_has_no_services(server):

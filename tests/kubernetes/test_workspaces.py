@@ -22,12 +22,17 @@ def test_a_missing_namespace_kubeconfig_or_pod_is_named(server, kubernetes):
     assert "needs a kubeconfig" in refusal(server, "--namespace", "a")
 
 
-def test_a_broken_kubeconfig_is_not_quoted(server):
-    (path := server.folder / "broken").write_text("users: [{token: hunter2")
+@pytest.mark.parametrize(
+    ("users", "cause"),
+    [("[{token: hunter2", "not valid YAML"), ("[{name: a, token: hunter2}]", "Expected key user")],
+)
+def test_a_broken_kubeconfig_is_not_quoted(server, users, cause):
+    context = "current-context: a\ncontexts: [{name: a, context: {cluster: a, user: a}}]"
+    (path := server.folder / "broken").write_text(f"{context}\nusers: {users}")
 
     message = refusal(server, "--namespace", "a", "--kubeconfig", path)
 
-    assert "not valid YAML" in message
+    assert cause in message
     assert "hunter2" not in message
 
 
@@ -49,21 +54,36 @@ def test_each_missing_permission_is_named(server, kubernetes, objects):
 
 
 @pytest.mark.usefixtures("no_operator")
-def test_a_missing_crd_is_named(server, kubernetes, objects):
+@pytest.mark.parametrize(
+    ("field", "value", "cause"),
+    [
+        ("served", False, "lacks the CRD rayservices.ray.io"),
+        (
+            "schema/openAPIV3Schema/properties/spec/properties/rayClusterConfig/properties/authOptions",
+            {"type": "object"},
+            "CRDs are older than 1.6",
+        ),
+    ],
+)
+def test_a_missing_or_old_crd_is_named(server, kubernetes, objects, field, value, cause):
     url = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/rayservices.ray.io"
-    index = [each["name"] for each in kubernetes.http.get(url).json()["spec"]["versions"]].index("v1")
+    versions = kubernetes.http.get(url).json()["spec"]["versions"]
+    cluster = {"authOptions": {"mode": "token"}, "headGroupSpec": {"template": {}}}
+    sample = {"apiVersion": "ray.io/v1", "kind": "RayService", "metadata": {"name": "a"}}
 
-    def serve(served):
-        step = {"op": "replace", "path": f"/spec/versions/{index}/served", "value": served}
+    def replace(path, value, works):
+        step = {"op": "replace", "path": f"/spec/versions{path}", "value": value}
         kubernetes.http.patch(url, content=json.dumps([step]), headers={"content-type": "application/json-patch+json"})
-        eventually(lambda: kubernetes.http.get(objects.path("rayservices")).is_success == served)
+        trial = f"{objects.path('rayservices')}?dryRun=All&fieldValidation=Strict"
+        body = {**sample, "spec": {"rayClusterConfig": cluster}}
+        eventually(lambda: kubernetes.http.post(trial, json=body).is_success == works)
 
-    serve(False)
+    replace(f"/{[each['name'] for each in versions].index('v1')}/{field}", value, works=False)
     try:
         message = refusal(server, "--namespace", objects.name, "--kubeconfig", kubernetes.kubeconfig)
     finally:
-        serve(True)
-    assert "lacks the CRD rayservices.ray.io" in message
+        replace("", versions, works=True)
+    assert cause in message
 
 
 @pytest.mark.parametrize(
@@ -72,6 +92,8 @@ def test_a_missing_crd_is_named(server, kubernetes, objects):
         ("nodeSelecter: {}", "did you mean nodeSelector"),
         ("tolerations: {key: gpu}", "tolerations must be a list"),
         ("gpuWorkers: {tolerations: [{kye: gpu}]}", "tolerations[0].kye"),
+        ("submitter: {tolerations: [{kye: gpu}]}", "submitterPodTemplate.spec.tolerations[0].kye"),
+        ("env: [{name: REDIS_USERNAME, value: a}]", "KubeRay sets the variable REDIS_USERNAME"),
         ("gcsFaultToleranceOptions: {redisAddress: a, redisPassword: {value: b}}", "needs a valueFrom"),
     ],
 )

@@ -88,7 +88,7 @@ class RayJobDriver(RunDriver):
             await until_any([self.changed, self._turn], self._can_proceed)
             return await self.change(partial(following.begun, new_uid=uuid.uuid4().hex))
         run, cluster, namespace = self.run, self.cluster, self._backend.namespace
-        await namespace.require_synced()
+        await namespace.require_synced(self._owner)
         if (seen := self._seen()) is None and not following.is_to_end(run) and (not cluster or cluster.record.starting):
             return await self._create()
         self.waiting_for = None
@@ -115,9 +115,7 @@ class RayJobDriver(RunDriver):
         except (QuotaError, UnavailableError):
             raise
         except RayplexError as error:
-            # An earlier try may have arrived although its answer did not.
-            if not await self._backend.namespace.until(self._owner, self._seen, RETRY_S):
-                await self._abandon(Ending(Reason.SUBMISSION_FAILED, str(error)))
+            await self._abandon(Ending(Reason.SUBMISSION_FAILED, str(error)))
 
     async def _payload(self) -> Payload:
         run = self.run

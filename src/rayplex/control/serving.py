@@ -145,8 +145,8 @@ class Serving:
         backend, signal = self._backend(self._all[key]), self._signal(self._all[key])
 
         def is_due() -> bool:
-            backend.note_status(self._all[key])
-            return self._all[key].removing or backend.is_behind(self._all[key])
+            backend.note_status(service := self._all[key])
+            return service.removing or backend.is_behind(service) or bool(backend.spent_secrets(service))
 
         while True:
             await signal.until(is_due)
@@ -154,7 +154,9 @@ class Serving:
                 if (service := self._all[key]).removing:
                     await backend.remove(service)
                     break
-                await backend.apply(service, await self._payload(service))
+                if backend.is_behind(service):
+                    await backend.apply(service, await self._payload(service))
+                await backend.remove_spent_secrets(service)
                 self._problems.pop(key, None)
             except RayplexError as error:
                 self._problems[key] = str(error)

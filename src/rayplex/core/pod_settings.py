@@ -20,6 +20,8 @@ _CONTAINER = {"env": list, "envFrom": list, "volumeMounts": list, "imagePullPoli
 _CONTAINER_SECURITY = "containerSecurityContext"
 _KINDS: Mapping[str, type] = {**_METADATA, **_POD, **_CONTAINER, _CONTAINER_SECURITY: dict}
 _BY_NAME = ("env", "volumes", "imagePullSecrets")
+_OF_THE_OPERATOR = ("RAY_REDIS_ADDRESS", "REDIS_USERNAME", "RAY_enable_autoscaler_v2")
+"""With one of these in its head, KubeRay ignores a RayCluster, and writes no status to say so."""
 _NOUNS: Mapping[type, str] = {dict: "keys with values", list: "a list", str: "a string"}
 
 
@@ -41,6 +43,11 @@ def normalise(given: Mapping[str, Any]) -> dict[str, Any]:
             raise invalid("everyone in the workspace can read its pod settings, so redisPassword needs a valueFrom.")
         if "externalStorageNamespace" in redis:
             raise invalid("externalStorageNamespace would give all of the workspace's clusters one GCS.")
+        if redis.get("backend", "redis") != "redis" or "storage" in redis:
+            raise invalid(f"the pod setting {FAULT_TOLERANCE} is for Redis only.")
+    for each in split(found, HEAD).container.get("env", ()):
+        if isinstance(each, dict) and each.get("name") in (*_OF_THE_OPERATOR, *["REDIS_PASSWORD"] * bool(redis)):
+            raise invalid(f"KubeRay sets the variable {each['name']} of a head, so pod settings cannot.")
     return found
 
 

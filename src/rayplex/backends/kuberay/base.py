@@ -66,7 +66,7 @@ class OnKubernetes:
 
     async def delete(self, cluster: Cluster) -> None:
         namespace = self.namespace
-        await namespace.require_synced()
+        await namespace.require_synced(cluster.uid)
         for each in namespace.clusters.of(cluster.uid):
             await namespace.clusters.delete(each)
         await namespace.until(cluster.uid, lambda: not namespace.clusters.of(cluster.uid))
@@ -91,9 +91,6 @@ class OnKubernetes:
             if now is not ClusterStatus.READY or ready < desired
             else []
         )
-        message = namespace.problem or (problems[0].text if problems else None)
-        if not found.get("status"):
-            message = message or "Waiting for KubeRay's operator."
-        else:
-            message = message or _WAITS.get(now)
+        waiting = status.waiting_for_the_operator(found) or _WAITS.get(now)
+        message = namespace.problem or (problems[0].text if problems else waiting)
         return Observed(now, message, ready, desired, has_head=namespace.head(owner) is not None)

@@ -11,7 +11,7 @@ from rayplex.backends.kuberay.namespace import Namespace
 from rayplex.core.errors import RayplexError
 
 MOST_PODS, MOST_EVENTS = 20, 200
-LOG_LINES, LOG_CHARACTERS = 400, 32 * 2**10
+LOG_LINES, LOG_BYTES = 400, 32 * 2**10
 
 
 async def gather(namespace: Namespace, owner: str) -> dict[str, str]:
@@ -53,7 +53,7 @@ def _logs_of(pod: Object) -> Iterator[tuple[str, tuple[str, str, bool]]]:
 
 async def _log(api: Api, pod: str, container: str, previous: bool) -> str:
     try:
-        return (await api.log(pod, container, LOG_LINES, previous))[-LOG_CHARACTERS:]
+        return await api.log(pod, container, LOG_LINES, LOG_BYTES, previous)
     except RayplexError as error:
         return f"The log cannot be read. {error}"
 

@@ -6,7 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rayplex.backends.kuberay.api import Api, Expired, Kind, Object
+from rayplex.backends.kuberay.api import Api, Kind, Object
+from rayplex.backends.kuberay.connection import Expired, NameTaken
 from rayplex.core.errors import RayplexError
 
 WORKSPACE_LABEL, OWNER_LABEL = "rayplex/workspace", "rayplex/owner"
@@ -16,7 +17,7 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 15.0
 logger = logging.getLogger(__name__)
 
 
-def owner_of(found: Object) -> str:
+def owner_of(found: Mapping[str, Any]) -> str:
     return str(found["metadata"]["labels"].get(OWNER_LABEL, ""))
 
 
@@ -37,6 +38,8 @@ class Mirror:
         self._on_change = on_change
         self._owned: defaultdict[str, dict[str, Object]] = defaultdict(dict)
         self._version = 0
+        self._unanswered: set[str] = set()
+        """The owners of what may have been created without our knowing."""
 
     def of(self, owner: str) -> list[Object]:
         """The oldest first."""
@@ -49,7 +52,24 @@ class Mirror:
         return [each for owned in self._owned.values() for each in owned.values()]
 
     async def create(self, new: Mapping[str, Any]) -> Object:
-        return self._written(await self._api.create(self.kind, new))
+        """If an earlier try has arrived, this returns what that made."""
+        self._unanswered.add(owner := owner_of(new))
+        try:
+            made = await self._api.create(self.kind, new)
+        except NameTaken:
+            if not (found := await self.catch_up(owner)):
+                raise
+            return found[0]
+        self._unanswered.discard(owner)
+        return self._written(made)
+
+    async def catch_up(self, owner: str) -> list[Object]:
+        """Asks for what a create that got no answer has made, since the watch may be cut off too."""
+        if owner not in self._unanswered:
+            return []
+        found, _ = await self._api.list_all(self.kind, labelSelector=f"{self._selector},{OWNER_LABEL}={owner}")
+        self._unanswered.discard(owner)
+        return list(map(self._written, found))
 
     async def patch(self, old: Object, changes: Mapping[str, Any], if_unchanged: bool = False) -> Object:
         return self._written(await self._api.patch(self.kind, old, changes, if_unchanged))
@@ -84,12 +104,13 @@ class Mirror:
 
     async def _list(self) -> str:
         """Deletions that a watch has missed show only by what a new list lacks."""
-        before = self.all()
+        before = {each["metadata"]["uid"]: each for each in self.all()}
         found, version = await self._api.list_all(self.kind, labelSelector=self._selector)
         self._version, present = int(version), {each["metadata"]["uid"] for each in found}
-        for each in before:
-            if each["metadata"]["uid"] not in present:
-                self._remove(each)
+        for each in self.all():
+            # The list outranks all but what we wrote after it. Versions alone will not do: a restored etcd's go back.
+            if before.get(uid := each["metadata"]["uid"]) is each or _version_of(each) <= self._version:
+                (self._forget if uid in present else self._remove)(each)
         for each in found:
             self._put(each)
         self.synced, self.problem = True, None
@@ -110,10 +131,13 @@ class Mirror:
             owned[uid] = found
 
     def _remove(self, found: Object) -> None:
+        self._forget(found)
+        self.on_removal(found)
+
+    def _forget(self, found: Object) -> None:
         self._owned[owner := owner_of(found)].pop(found["metadata"]["uid"], None)
         if not self._owned[owner]:
             del self._owned[owner]
-        self.on_removal(found)
 
 
 def _version_of(found: Object) -> int:

@@ -9,11 +9,12 @@ from weakref import WeakValueDictionary
 
 from rayplex.backends.contract import Relayed
 from rayplex.backends.kuberay import diagnosis, status
-from rayplex.backends.kuberay.api import CLUSTERS, DRY_RUN_S, JOBS, PODS, SECRETS, SERVICES, Api, Object
+from rayplex.backends.kuberay.api import CLUSTERS, JOBS, PODS, QUICK_S, SECRETS, SERVICES, Api, Object
+from rayplex.backends.kuberay.connection import Away, Connection, NameTaken
 from rayplex.backends.kuberay.mirror import OWNER_LABEL, WORKSPACE_LABEL, Mirror, owner_of
 from rayplex.backends.kuberay.templates import AGENT_TOKEN, RAY_TOKEN, secret_name
 from rayplex.core.clusters import AgentAddress
-from rayplex.core.errors import ConflictError, UnavailableError
+from rayplex.core.errors import UnavailableError
 from rayplex.core.workspaces import Workspace
 from rayplex.signals import Signal
 
@@ -21,10 +22,14 @@ SYNC_TIMEOUT_S = 20
 _REMEMBERED_PROBLEMS = 1000
 
 
+def api_of(workspace: Workspace) -> Api:
+    return Api(str(workspace.namespace), Connection(workspace.kubeconfig, workspace.kube_context))
+
+
 class Namespace:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        self.api = Api(str(workspace.namespace), workspace.kubeconfig, workspace.kube_context)
+        self.api = api_of(workspace)
         self.changed = Signal()
         """Of anything but a pod."""
         self.clusters, self.jobs, self.services = (
@@ -41,11 +46,11 @@ class Namespace:
         for task in self._watching:
             task.cancel()
         await asyncio.gather(*self._watching, return_exceptions=True)
-        await self.api.close()
+        await self.api.connection.close()
 
     async def follow(self, workspace: Workspace) -> None:
         self.workspace = workspace
-        await self.api.use(workspace.kubeconfig, workspace.kube_context)
+        await self.api.connection.use(workspace.kubeconfig, workspace.kube_context)
 
     @property
     def synced(self) -> bool:
@@ -57,13 +62,16 @@ class Namespace:
         waiting = None if self.synced else "Kubernetes has not answered yet."
         return next((each.problem for each in self._mirrors if each.problem), waiting)
 
-    async def require_synced(self) -> None:
+    async def require_synced(self, owner: str) -> None:
+        """Then it shows all that we have made for the owner."""
         if not await self.changed.until(lambda: self.synced, SYNC_TIMEOUT_S):
-            raise UnavailableError(str(self.problem))
+            raise Away(str(self.problem))
+        for each in self._mirrors:
+            await each.catch_up(owner)
 
     async def require_reachable(self) -> None:
         """For a caller that holds a lock, and so must not wait for an API server that is known to be away."""
-        await self.changed.until(lambda: self.synced or any(each.problem for each in self._mirrors), DRY_RUN_S)
+        await self.changed.until(lambda: self.synced or any(each.problem for each in self._mirrors), QUICK_S)
         if self.problem:
             raise UnavailableError(self.problem)
 
@@ -98,9 +106,9 @@ class Namespace:
         if secret is None:
             raise UnavailableError(f"The Secret {name} has been deleted. Stop the cluster and start it again.")
         token, ip = base64.b64decode(secret["data"][key]).decode(), pod["status"]["podIP"]
-        if self.api.in_cluster:
+        if self.api.connection.in_cluster:
             return AgentAddress(f"http://{f'[{ip}]' if ':' in ip else ip}:{port}", token)
-        return Relayed(self.api.proxy_path(pod["metadata"]["name"], port), token, request=self.api.request)
+        return Relayed(self.api.proxy_path(pod["metadata"]["name"], port), token, request=self.api.connection.request)
 
     async def add_secret(self, owner: str, entries: Mapping[str, bytes]) -> None:
         """With new tokens, unless the owner has one."""
@@ -109,11 +117,11 @@ class Namespace:
 
     async def put_secret(self, metadata: Object, entries: Mapping[str, bytes]) -> None:
         data = {key: base64.b64encode(value).decode() for key, value in entries.items()}
-        with contextlib.suppress(ConflictError):
+        with contextlib.suppress(NameTaken):
             await self.api.create(SECRETS, {"metadata": metadata, "data": data})
 
-    async def remove_secret(self, owner: str) -> None:
-        secret = await self.api.get(SECRETS, secret_name(owner))
+    async def remove_secret(self, owner: str, name: str | None = None) -> None:
+        secret = await self.api.get(SECRETS, name or secret_name(owner))
         if secret and secret["metadata"].get("labels", {}).get(OWNER_LABEL) == owner:
             await self.api.delete(SECRETS, secret)
 

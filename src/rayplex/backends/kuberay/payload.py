@@ -8,6 +8,9 @@ from rayplex.backends.kuberay.api import Object
 from rayplex.backends.kuberay.templates import from_secret
 from rayplex.core.names import invalid
 
+MAX_SECRET_BYTES = 900 * 2**10
+"""A Kubernetes Secret takes 1 MiB, and a run's also has its entrypoint."""
+
 
 @dataclass(frozen=True)
 class Payload:
@@ -17,12 +20,14 @@ class Payload:
     """With URLs for its packages."""
     secrets: Mapping[str, str]
 
-    def check_names(self) -> None:
+    def check(self) -> None:
         for name in self.secrets:
             if name.startswith("NVIDIA_") or name in ("REDIS_USERNAME", "REDIS_PASSWORD"):
                 raise invalid(
                     f"on Kubernetes the variable {name} is not a task's to set, so a secret cannot have that name."
                 )
+        if (size := sum(map(len, self.secret_entries().values()))) > MAX_SECRET_BYTES:
+            raise invalid(f"the task's secrets have {size} bytes, and on Kubernetes the limit is {MAX_SECRET_BYTES}.")
 
     def secret_entries(self) -> dict[str, bytes]:
         return {_key(name): value.encode() for name, value in self.secrets.items()}

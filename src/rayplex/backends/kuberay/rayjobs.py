@@ -17,7 +17,7 @@ from rayplex.backends.kuberay.mirror import Mirror, is_going, owner_of
 from rayplex.backends.kuberay.payload import Payload
 from rayplex.backends.kuberay.templates import ENTRYPOINT, RAY_TOKEN, Blueprint, secret_name
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, ClusterStatus, WorkerGroup
-from rayplex.core.errors import ConflictError, NotFoundError
+from rayplex.core.errors import NotFoundError
 from rayplex.core.jobs import JobStatus
 from rayplex.core.names import invalid
 from rayplex.core.nodes import DASHBOARD_PORT
@@ -42,12 +42,12 @@ class RayJobBackend(RunByOthers, OnKubernetes):
     async def check(self, spec: ClusterSpec, entrypoint: str, config: Mapping[str, Any], payload: Payload) -> None:
         """Has Kubernetes look at the RayJob that a run would get."""
         cluster = Cluster("0" * 32, self.namespace.workspace.name, "rayplex-check", spec, ClusterStatus.CREATING)
-        payload.check_names()
+        payload.check()
         await self.namespace.require_reachable()
-        with contextlib.suppress(ConflictError):
-            await self.namespace.api.create(JOBS, self._manifest(cluster, entrypoint, config, payload), dry_run=True)
+        await self.namespace.api.accepts(JOBS, self._manifest(cluster, entrypoint, config, payload))
 
     async def create(self, cluster: Cluster, entrypoint: str, config: Mapping[str, Any], payload: Payload) -> None:
+        payload.check()
         await self.namespace.add_secret(cluster.uid, {ENTRYPOINT: entrypoint.encode(), **payload.secret_entries()})
         await self.namespace.jobs.create(self._manifest(cluster, entrypoint, config, payload))
 
@@ -137,8 +137,7 @@ class RayJobBackend(RunByOthers, OnKubernetes):
         if namespace.synced and not cluster.starting and (job is None or self._is_spent(job)):
             return Observed(ClusterStatus.DELETING, None, 0, 0, gone=True)
         now = ClusterStatus.SUSPENDED if job and job["spec"].get("suspend") else ClusterStatus.CREATING
-        waits = "Waiting for KubeRay's operator." if job and not job.get("status") else None
-        return Observed(now, namespace.problem or waits, 0, 0)
+        return Observed(now, namespace.problem or status.waiting_for_the_operator(job), 0, 0)
 
     async def reach_agent(self, cluster: Cluster) -> AgentAddress | None:
         return None
@@ -146,7 +145,7 @@ class RayJobBackend(RunByOthers, OnKubernetes):
     async def stop(self, cluster: Cluster) -> None:
         """A RayJob that has not finished would make its cluster again."""
         namespace, owner = self.namespace, cluster.uid
-        await namespace.require_synced()
+        await namespace.require_synced(owner)
         if (job := namespace.jobs.one_of(owner)) and not self._is_spent(job):
             await namespace.jobs.delete(job)
             await namespace.until(owner, lambda: not namespace.jobs.of(owner))
@@ -162,7 +161,7 @@ class RayJobBackend(RunByOthers, OnKubernetes):
         annotations = {_ABOUT: json.dumps({**about, "spec": asdict(cluster.spec)}), _NO_SECOND_HEAD: "true"}
         return {
             "metadata": {"name": cluster.name, "labels": labels, "annotations": annotations, "finalizers": [FINALIZER]},
-            "spec": rayjob_spec.build(blueprint, cluster.name, entrypoint, config, payload),
+            "spec": rayjob_spec.build(blueprint, cluster.name, entrypoint, config, payload.runtime_env),
         }
 
 

@@ -6,22 +6,19 @@ import json
 import math
 import time
 
-from rayplex.backends.kuberay import evidence, status
-from rayplex.backends.kuberay.api import SERVICES, Object
-from rayplex.backends.kuberay.mirror import is_going
+from rayplex.backends.kuberay import evidence, service_status
+from rayplex.backends.kuberay.api import CLUSTERS, SERVICES, Object
 from rayplex.backends.kuberay.namespace import Namespace
 from rayplex.backends.kuberay.payload import Payload
 from rayplex.backends.kuberay.rayjob_spec import as_yaml
-from rayplex.backends.kuberay.templates import Blueprint, secret_name
+from rayplex.backends.kuberay.templates import SHAPE, Blueprint, digest, secret_name
 from rayplex.core.errors import ConflictError
-from rayplex.core.rayjobs.following import last_line
-from rayplex.core.serving import Deployment, Service, ServiceHealth, ServiceStatus
+from rayplex.core.serving import Service, ServiceHealth
 
-SERVE_PORT = 8000
 NEXT_STATUS_S = 5
 """The operator asks Ray every two seconds."""
-_REVISION, _SHAPE = "rayplex/revision", "rayplex/shape"
-_APPLICATION = "app"
+_REVISION, _SECRETS = "rayplex/revision", "rayplex/secrets"
+"""The second names the Secrets that we have made for it, since we have no right to list any."""
 
 
 class RayServices:
@@ -43,15 +40,16 @@ class RayServices:
             self._stale_until[service.uid] = time.monotonic() + NEXT_STATUS_S
 
     async def check(self, service: Service, payload: Payload) -> None:
-        payload.check_names()
+        payload.check()
         await self._namespace.require_reachable()
-        try:
-            await self._namespace.api.create(SERVICES, self._manifest(service, payload), dry_run=True)
-        except ConflictError as error:
-            if not self._namespace.services.of(service.uid):
-                raise ConflictError(
-                    f"The namespace already has a RayService {service.name} that is not this task's."
-                ) from error
+        api, is_new = self._namespace.api, not self._namespace.services.of(service.uid)
+        if not await api.accepts(SERVICES, self._manifest(service, payload)) and is_new:
+            raise ConflictError(f"The namespace already has a RayService {service.name} that is not this task's.")
+        if is_new and await api.has(CLUSTERS, service.name):
+            raise ConflictError(
+                f"The namespace has a RayCluster {service.name}, whose head would have the same address. "
+                "Publish the task under another name."
+            )
 
     async def apply(self, service: Service, payload: Payload) -> None:
         """The operator rolls new code out on the same cluster, and moves to a new one for anything else."""
@@ -59,20 +57,46 @@ class RayServices:
         if (found := namespace.services.one_of(service.uid)) is None:
             # Until its revision is noted, the next server goes through all of this again.
             found = await namespace.services.create(wanted)
+        meta, secrets = found["metadata"], _secrets_of(found)
         if payload.secrets:
-            meta = found["metadata"]
+            if (secret := self._secret(service, payload)) not in secrets:
+                # One that an earlier RayService has left is about to be collected with that.
+                await namespace.remove_secret(service.uid, secret)
+            secrets.add(secret)
             owner = {"apiVersion": SERVICES.version, "kind": SERVICES.name, "name": meta["name"], "uid": meta["uid"]}
-            metadata = {"name": self._secret(service, payload), "labels": meta["labels"], "ownerReferences": [owner]}
+            metadata = {"name": secret, "labels": meta["labels"], "ownerReferences": [owner]}
             await namespace.put_secret(metadata, payload.secret_entries())
-        annotations = {**found["metadata"].get("annotations", {}), _REVISION: str(service.revision)}
-        had_status = bool(found.get("status", {}).get("activeServiceStatus", {}).get("applicationStatuses"))
-        if had_status:
+        annotations = {
+            **meta.get("annotations", {}),
+            _REVISION: str(service.revision),
+            _SECRETS: " ".join(sorted(secrets)),
+        }
+        if service_status.active_and_pending(found)[0].get("applicationStatuses"):
             self._stale_until[service.uid] = math.inf
         await namespace.services.patch(found, {"/spec": wanted["spec"], "/metadata/annotations": annotations})
 
+    def spent_secrets(self, service: Service) -> set[str]:
+        """Those that no pod can come to need. None while there are two clusters, or there may be about to."""
+        found, clusters = self._namespace.services.one_of(service.uid), self._namespace.clusters.of(service.uid)
+        if found is None or not self._is_noted(service):
+            return set()
+        active, pending = (each.get("rayClusterName") for each in service_status.active_and_pending(found))
+        if pending or [each["metadata"]["name"] for each in clusters] != [active]:
+            return set()
+        in_use = json.dumps([found["spec"], clusters[0]["spec"]])
+        return {each for each in _secrets_of(found) if each not in in_use}
+
+    async def remove_spent_secrets(self, service: Service) -> None:
+        namespace, spent = self._namespace, self.spent_secrets(service)
+        for name in spent:
+            await namespace.remove_secret(service.uid, name)
+        if spent and (found := namespace.services.one_of(service.uid)):
+            annotations = {**found["metadata"]["annotations"], _SECRETS: " ".join(sorted(_secrets_of(found) - spent))}
+            await namespace.services.patch(found, {"/metadata/annotations": annotations})
+
     async def remove(self, service: Service) -> None:
         namespace = self._namespace
-        await namespace.require_synced()
+        await namespace.require_synced(service.uid)
         for each in namespace.services.of(service.uid):
             await namespace.services.delete(each)
         await namespace.until(service.uid, lambda: not namespace.services.of(service.uid))
@@ -82,41 +106,8 @@ class RayServices:
         return await evidence.gather(self._namespace, service.uid)
 
     def health(self, service: Service) -> ServiceHealth:
-        namespace = self._namespace
-        found = namespace.services.one_of(service.uid) or {"metadata": {}}
-        reported = found.get("status", {})
-        active, pending = (reported.get(each, {}) for each in ("activeServiceStatus", "pendingServiceStatus"))
-        moving = status.holds(found, "UpgradeInProgress")
-        newest = pending if moving or not active.get("rayClusterName") else active
-        application = newest.get("applicationStatuses", {}).get(_APPLICATION, {})
-        state, serving = application.get("status"), status.holds(found, "Ready")
-        behind = not self._is_noted(service) or time.monotonic() < self._stale_until.get(service.uid, 0)
-        problems = namespace.problems(service.uid)
-        if service.removing or is_going(found):
-            now = ServiceStatus.DELETING
-        elif (state in ("DEPLOY_FAILED", "UNHEALTHY") and not behind) or any(each.hopeless for each in problems):
-            now = ServiceStatus.UNHEALTHY
-        elif serving:
-            now = ServiceStatus.UPDATING if moving or behind or state != "RUNNING" else ServiceStatus.READY
-        else:
-            has_served = status.condition(found, "Ready").get("reason") == "ZeroServeEndpoints"
-            now = ServiceStatus.UNHEALTHY if has_served and state != "DEPLOYING" else ServiceStatus.STARTING
-        rollout = f"Moving to the new cluster {pending.get('rayClusterName')}." if moving else None
-        messages = (
-            namespace.problem,
-            problems[0].text if problems and now is not ServiceStatus.READY else None,
-            last_line(application.get("message", "")),
-            rollout,
-            "No pod takes requests." if now is ServiceStatus.UNHEALTHY and not serving else None,
-            "Waiting for KubeRay's operator." if found.get("spec") and not reported else None,
-        )
-        deployments = [
-            Deployment(name, each.get("status", ""), each.get("message") or None)
-            for name, each in sorted(application.get("serveDeploymentStatuses", {}).items())
-        ]
-        endpoint = f"http://{service.name}-serve-svc.{namespace.api.namespace}.svc:{SERVE_PORT}{service.route_prefix}"
-        endpoints = reported.get("numServeEndpoints", 0)
-        return ServiceHealth(now, next(filter(None, messages), None), serving, endpoint, endpoints, deployments)
+        is_stale = not self._is_noted(service) or time.monotonic() < self._stale_until.get(service.uid, 0)
+        return service_status.health(self._namespace, service, is_stale)
 
     def _is_noted(self, service: Service) -> bool:
         found = self._namespace.services.one_of(service.uid)
@@ -133,17 +124,18 @@ class RayServices:
         labels, env = self._namespace.labels(service.uid), payload.env(self._secret(service, payload))
         blueprint = Blueprint(self._namespace.workspace, service.resources, labels, None, env=env)
         application = {
-            "name": _APPLICATION,
+            "name": service_status.APPLICATION,
             "import_path": service.import_path,
             "route_prefix": service.route_prefix,
             "runtime_env": payload.runtime_env,
         }
         cluster = blueprint.dedicated(fault_tolerant=True)
         # The operator overlooks a change of counts or tolerations, so each change also shows where it does look.
-        digest, head = (
-            hashlib.sha256(json.dumps(cluster, sort_keys=True).encode()),
-            cluster["headGroupSpec"]["template"],
-        )
-        head["metadata"]["annotations"] = {**head["metadata"].get("annotations", {}), _SHAPE: digest.hexdigest()[:16]}
+        head = cluster["headGroupSpec"]["template"]["metadata"]
+        head["annotations"] = {**head.get("annotations", {}), SHAPE: digest(cluster)}
         spec = {"serveConfigV2": as_yaml({"applications": [application]}), "rayClusterConfig": cluster}
         return {"metadata": {"name": service.name, "labels": labels, "annotations": {_REVISION: ""}}, "spec": spec}
+
+
+def _secrets_of(found: Object) -> set[str]:
+    return set(found["metadata"].get("annotations", {}).get(_SECRETS, "").split())

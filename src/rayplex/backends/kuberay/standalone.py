@@ -1,18 +1,18 @@
 """A Standalone cluster as a RayCluster."""
 
 import asyncio
-import contextlib
-import hashlib
-import json
-from collections.abc import Collection, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
+from typing import Any
 
 from rayplex.backends.contract import Observed
 from rayplex.backends.kuberay import diagnosis, runtime_bundle, sizing, status
-from rayplex.backends.kuberay.api import CLUSTERS, Object
+from rayplex.backends.kuberay.api import CLUSTERS, SERVICES, Object
 from rayplex.backends.kuberay.base import OPERATOR_TIMEOUT_S, OnKubernetes
+from rayplex.backends.kuberay.connection import Away, NameTaken
 from rayplex.backends.kuberay.mirror import is_going
-from rayplex.backends.kuberay.templates import AGENT_TOKEN, RUNTIME, Blueprint, secret_name
+from rayplex.backends.kuberay.templates import AGENT_TOKEN, RUNTIME, SHAPE, Blueprint, digest, secret_name
 from rayplex.core.clusters import AgentAddress, Cluster, ClusterSpec, ClusterStatus
 from rayplex.core.errors import ConflictError, UnavailableError
 from rayplex.core.nodes import AGENT_PORT
@@ -20,7 +20,8 @@ from rayplex.core.ray_versions import check_ray_version
 
 START_TIMEOUT_S = 900
 """A GPU image can take ten minutes to pull."""
-_SHAPE = "rayplex/shape"
+OUTAGE_S = 120
+"""How long a start waits for an API server that is away, as one is during an upgrade."""
 
 
 class StandaloneBackend(OnKubernetes):
@@ -33,23 +34,25 @@ class StandaloneBackend(OnKubernetes):
 
     async def admit(self, cluster: Cluster) -> None:
         await self.namespace.require_reachable()
-        with self._naming_a_stranger(cluster):
-            await self.namespace.api.create(CLUSTERS, self._manifest(cluster), dry_run=True)
+        api, name = self.namespace.api, _object_name(cluster)
+        if not await api.accepts(CLUSTERS, self._manifest(cluster)):
+            raise self._name_is_taken(cluster)
+        if await api.has(SERVICES, name):
+            raise ConflictError(
+                f"The namespace {api.namespace} has a RayService {name}, whose head would have the same address. "
+                "Choose another name."
+            )
 
     async def start(self, cluster: Cluster) -> None:
-        namespace, wanted = self.namespace, self._manifest(cluster)
-        await namespace.require_synced()
-        await namespace.until(cluster.uid, lambda: not any(map(is_going, namespace.clusters.of(cluster.uid))))
-        found = self._object(cluster)
-        reshaped = found and found["metadata"].get("annotations", {}).get(_SHAPE) != _shape_of(wanted["spec"])
-        if found and (found["spec"].get("suspend") or (reshaped and self.head_has_ended(cluster))):
-            await self.stop(cluster)
-            found = self._object(cluster)
-        if found is None or found["spec"].get("suspend"):
-            await self._launch(cluster, found, wanted)
-        else:
-            await self._add_groups(found, wanted)
-            await self.add_workers(cluster, {each.name: each.count for each in cluster.spec.worker_groups}, (), ())
+        deadline = time.monotonic() + OUTAGE_S
+        while True:
+            try:
+                await self._bring_up(cluster)
+                break
+            except Away:
+                if time.monotonic() > deadline:
+                    raise
+                await asyncio.sleep(1)
         await self._until_ready(cluster)
 
     def observe(self, cluster: Cluster) -> Observed:
@@ -72,16 +75,9 @@ class StandaloneBackend(OnKubernetes):
     async def add_workers(
         self, cluster: Cluster, counts: Mapping[str, int], dead: Collection[str], retired: Collection[str]
     ) -> None:
-        namespace = self.namespace
-        while (found := self._object(cluster)) and not found["spec"].get("suspend"):
-            if not (changes := sizing.changes(found, namespace.pods.of(cluster.uid), counts, retired)):
-                return
-            try:
-                await namespace.clusters.patch(found, changes, if_unchanged=True)
-                return
-            except ConflictError:
-                if self._object(cluster) is found:
-                    await self.changes(cluster).wait(1)
+        await self._amend(
+            cluster, lambda found: sizing.changes(found, self.namespace.pods.of(cluster.uid), counts, retired)
+        )
 
     async def until_a_worker_ends(self, cluster: Cluster) -> str | None:
         """The operator replaces workers itself, but any change of a pod may change which ones are spare."""
@@ -95,7 +91,7 @@ class StandaloneBackend(OnKubernetes):
 
     async def stop(self, cluster: Cluster) -> None:
         namespace = self.namespace
-        await namespace.require_synced()
+        await namespace.require_synced(cluster.uid)
 
         def has_stopped() -> bool:
             found = self._object(cluster)
@@ -122,8 +118,23 @@ class StandaloneBackend(OnKubernetes):
     def _manifest(self, cluster: Cluster) -> Object:
         labels = self.namespace.labels(cluster.uid)
         spec = Blueprint(self.namespace.workspace, cluster.spec, labels, secret_name(cluster.uid), [RUNTIME]).shared()
-        metadata = {"name": _object_name(cluster), "labels": labels, "annotations": {_SHAPE: _shape_of(spec)}}
+        metadata = {"name": _object_name(cluster), "labels": labels, "annotations": {SHAPE: _shape_of(spec)}}
         return {"metadata": metadata, "spec": spec}
+
+    async def _bring_up(self, cluster: Cluster) -> None:
+        namespace, wanted = self.namespace, self._manifest(cluster)
+        await namespace.require_synced(cluster.uid)
+        await namespace.until(cluster.uid, lambda: not any(map(is_going, namespace.clusters.of(cluster.uid))))
+        found = self._object(cluster)
+        reshaped = found and found["metadata"].get("annotations", {}).get(SHAPE) != _shape_of(wanted["spec"])
+        if found and (found["spec"].get("suspend") or (reshaped and self.head_has_ended(cluster))):
+            await self.stop(cluster)
+            found = self._object(cluster)
+        if found is None or found["spec"].get("suspend"):
+            await self._launch(cluster, found, wanted)
+        else:
+            await self._amend(cluster, partial(_missing_groups, wanted))
+            await self.add_workers(cluster, {each.name: each.count for each in cluster.spec.worker_groups}, (), ())
 
     async def _launch(self, cluster: Cluster, stopped: Object | None, wanted: Object) -> None:
         """No pod runs, so this is when it gets new tokens and this server's runtime."""
@@ -132,18 +143,25 @@ class StandaloneBackend(OnKubernetes):
         await namespace.remove_secret(cluster.uid)
         await namespace.add_secret(cluster.uid, {RUNTIME: await asyncio.to_thread(runtime_bundle.build)})
         if stopped is None:
-            with self._naming_a_stranger(cluster):
+            try:
                 await namespace.clusters.create(wanted)
+            except NameTaken as error:
+                raise self._name_is_taken(cluster) from error
         else:
             annotations = {**stopped["metadata"].get("annotations", {}), **wanted["metadata"]["annotations"]}
             # Were `suspend` only removed, the operator would keep the cluster suspended.
             changes = {"/spec": {**wanted["spec"], "suspend": False}, "/metadata/annotations": annotations}
             await namespace.clusters.patch(stopped, changes)
 
-    async def _add_groups(self, found: Object, wanted: Object) -> None:
-        for group in wanted["spec"]["workerGroupSpecs"]:
-            if all(each["groupName"] != group["groupName"] for each in found["spec"]["workerGroupSpecs"]):
-                found = await self.namespace.clusters.patch(found, {"/spec/workerGroupSpecs/-": group})
+    async def _amend(self, cluster: Cluster, changes_for: Callable[[Object], Mapping[str, Any]]) -> None:
+        """Of a RayCluster that runs. If it has changed meanwhile, if only by an earlier try, this looks again."""
+        while (found := self._object(cluster)) and not found["spec"].get("suspend") and (changes := changes_for(found)):
+            try:
+                await self.namespace.clusters.patch(found, changes, if_unchanged=True)
+                return
+            except ConflictError:
+                if self._object(cluster) is found:
+                    await self.changes(cluster).wait(1)
 
     async def _until_ready(self, cluster: Cluster) -> None:
         namespace, uid = self.namespace, cluster.uid
@@ -159,15 +177,18 @@ class StandaloneBackend(OnKubernetes):
             late = f"Its pods were not ready within {START_TIMEOUT_S // 60} min."
             raise UnavailableError(hopeless() or self.observe(cluster).message or late)
 
-    @contextlib.contextmanager
-    def _naming_a_stranger(self, cluster: Cluster) -> Iterator[None]:
-        try:
-            yield
-        except ConflictError as error:
-            raise ConflictError(
-                f"The namespace {self.namespace.api.namespace} already has a RayCluster {_object_name(cluster)} "
-                "that is not this workspace's. Choose another name."
-            ) from error
+    def _name_is_taken(self, cluster: Cluster) -> ConflictError:
+        return ConflictError(
+            f"The namespace {self.namespace.api.namespace} already has a RayCluster {_object_name(cluster)} "
+            "that is not this workspace's. Choose another name."
+        )
+
+
+def _missing_groups(wanted: Object, found: Object) -> dict[str, Any]:
+    groups = found["spec"]["workerGroupSpecs"]
+    names = {each["groupName"] for each in groups}
+    missing = [each for each in wanted["spec"]["workerGroupSpecs"] if each["groupName"] not in names]
+    return {"/spec/workerGroupSpecs": groups + missing} if missing else {}
 
 
 def _object_name(cluster: Cluster) -> str:
@@ -177,4 +198,4 @@ def _object_name(cluster: Cluster) -> str:
 
 def _shape_of(spec: Object) -> str:
     groups = [{**each, "replicas": 0} for each in spec["workerGroupSpecs"]]
-    return hashlib.sha256(json.dumps({**spec, "workerGroupSpecs": groups}, sort_keys=True).encode()).hexdigest()[:16]
+    return digest({**spec, "workerGroupSpecs": groups})

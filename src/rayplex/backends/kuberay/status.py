@@ -18,6 +18,10 @@ def holds(found: Object, kind: str) -> bool:
     return condition(found, kind).get("status") == "True"
 
 
+def waiting_for_the_operator(found: Object | None) -> str | None:
+    return "Waiting for KubeRay's operator." if found and not found.get("status") else None
+
+
 def cluster_status(found: Object) -> ClusterStatus:
     """From the conditions: `state` stays `ready` when the head dies, and `suspended` long after a resume."""
     suspend = found["spec"].get("suspend")

@@ -1,5 +1,6 @@
 """The spec of a RayCluster and of its pods."""
 
+import hashlib
 import json
 import shlex
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ from rayplex.core.workspaces import Workspace
 RAY_TOKEN, AGENT_TOKEN, RUNTIME, ENTRYPOINT = "auth_token", "agent_token", "runtime.zip", "entrypoint"
 """Keys of a cluster's Secret. KubeRay fixes the first."""
 MOUNT = "/etc/rayplex"
+SHAPE = "rayplex/shape"
+"""An annotation, with the `digest` of a RayCluster's spec."""
 GPU = "nvidia.com/gpu"
 NO_GPUS = {"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}
 """NVIDIA's images ask for every GPU of the machine."""
@@ -43,6 +46,10 @@ _API_TOKEN_FILES = [
 
 def secret_name(owner: str) -> str:
     return f"rayplex-{owner}"
+
+
+def digest(spec: Object) -> str:
+    return hashlib.sha256(json.dumps(spec, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def from_secret(variable: str, secret: str, key: str) -> Object:
@@ -121,14 +128,15 @@ class Blueprint:
         # Ray's autoscaler refuses 2.0 for 2.
         custom = {name: int(amount) if amount == int(amount) else amount for name, amount in group.resources.items()}
         gpus = int(custom.pop("GPU", 0))
+        # The operator pastes this into a shell line. Ray's autoscaler takes off its quotes, and every backslash.
+        quoted = json.dumps(json.dumps(custom, ensure_ascii=False), ensure_ascii=False)
         role = pod_settings.GPU_WORKERS if gpus else pod_settings.WORKERS
         return {
             "groupName": group.name,
             "replicas": group.count,
             "minReplicas": group.count,
             "maxReplicas": group.most,
-            # The operator pastes this into a shell line, and Ray's autoscaler takes off one pair of double quotes.
-            "rayStartParams": {"resources": json.dumps(json.dumps(custom))} if custom else {},
+            "rayStartParams": {"resources": quoted} if custom else {},
             "template": self._ray_pod(role, group.cpus, group.memory, gpus),
         }
 
