@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from tests.support.deployment import eventually
-from tests.support.stand_in import conditions, report_service
+from tests.support.stand_in import conditions, make_pod_of, report_service
 
 pytestmark = pytest.mark.usefixtures("no_operator")
 
@@ -118,6 +118,24 @@ def test_a_spec_that_the_operator_refuses_is_shown(site, objects):
     (ready,) = conditions(Ready=False)
     objects.set_status("rayservices", "api", conditions=[{**ready, "reason": "ValidationFailed", "message": "No."}])
     eventually(lambda: (status(site), site.client().get_service("api").message) == ("UNHEALTHY", "No."))
+
+
+def test_its_workers_count_toward_the_workspaces_usage(site, objects):
+    deploy(site, objects, "app = 1", "--worker-cpus", 1000, "--worker-gpus", 8)
+    cluster = {"spec": objects.get("rayservices", "api")["spec"]["rayClusterConfig"]}
+    container = {"name": "ray", "ready": True, "image": "i", "imageID": "", "restartCount": 0, "state": {"running": {}}}
+    make_pod_of(objects, cluster, "worker", {"containerStatuses": [container]}, "default")
+    # Pods come through one watch, so the server has seen the first by the time that it tells of the second.
+    make_pod_of(objects, cluster, "evicted", {"reason": "Evicted"}, "default")
+    eventually(lambda: "evicted" in (site.client().get_service("api").message or ""))
+
+    site.rayplex("service", "delete", "api", "--yes", "--wait")
+
+    (row,) = site.client().get_usage(by=["user", "node_type"], all_clusters=True)
+    assert (row.user, row.node_type, row.cpu_hours_used) == ("admin", "default", 0)
+    assert row.cpu_hours_held == pytest.approx(1000 / 8 * row.gpu_hours_held, rel=0.05)
+    assert row.gpu_hours_held > 0
+    assert site.client().list_clusters() == []
 
 
 def test_a_local_workspace_has_no_services(server):

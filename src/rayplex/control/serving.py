@@ -10,10 +10,12 @@ from rayplex.backends.kuberay.rayservices import RayServices
 from rayplex.control import diagnostics
 from rayplex.control.clock import now_ms
 from rayplex.control.clusters import Clusters
+from rayplex.control.desk import METER_EVERY_MS
 from rayplex.control.downloads import NO_DATE, Downloads
 from rayplex.control.loops import Background
 from rayplex.control.packages import Packages
 from rayplex.control.recording import record
+from rayplex.control.service_usage import ServiceUsage
 from rayplex.control.services import Services
 from rayplex.control.tasks import Tasks
 from rayplex.control.workspaces import Workspaces
@@ -143,14 +145,17 @@ class Serving:
 
     async def _reconcile(self, key: Key) -> None:
         backend, signal = self._backend(self._all[key]), self._signal(self._all[key])
+        usage = ServiceUsage(self._database)
 
         def is_due() -> bool:
             backend.note_status(service := self._all[key])
+            usage.note(service, backend.workers(service))
             return service.removing or backend.is_behind(service) or bool(backend.spent_secrets(service))
 
         while True:
-            await signal.until(is_due)
+            await signal.until(is_due, METER_EVERY_MS / 1000)
             try:
+                await usage.store(self._all[key])
                 if (service := self._all[key]).removing:
                     await backend.remove(service)
                     break

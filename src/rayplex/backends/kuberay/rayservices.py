@@ -6,13 +6,15 @@ import json
 import math
 import time
 
-from rayplex.backends.kuberay import evidence, service_status
+from rayplex.backends.kuberay import evidence, service_status, status
 from rayplex.backends.kuberay.api import CLUSTERS, SERVICES, Object
 from rayplex.backends.kuberay.namespace import Namespace
 from rayplex.backends.kuberay.payload import Payload
 from rayplex.backends.kuberay.rayjob_spec import as_yaml
-from rayplex.backends.kuberay.templates import SHAPE, Blueprint, digest, secret_name
+from rayplex.backends.kuberay.templates import GPU, SHAPE, Blueprint, digest, secret_name
+from rayplex.core import quantities
 from rayplex.core.errors import ConflictError
+from rayplex.core.metering import Amounts
 from rayplex.core.serving import Service, ServiceHealth
 
 NEXT_STATUS_S = 5
@@ -102,6 +104,13 @@ class RayServices:
         await namespace.until(service.uid, lambda: not namespace.services.of(service.uid))
         self._stale_until.pop(service.uid, None)
 
+    def workers(self, service: Service) -> dict[str, tuple[str, Amounts]]:
+        """The group of each that runs, and what it holds. During a rollout, a group's pods are of two sizes."""
+        running = filter(status.is_running, self._namespace.pods.of(service.uid))
+        return {
+            each["metadata"]["name"]: (group, _held_by(each)) for each in running if (group := status.group_of(each))
+        }
+
     async def logs(self, service: Service) -> dict[str, str]:
         return await evidence.gather(self._namespace, service.uid)
 
@@ -135,6 +144,14 @@ class RayServices:
         head["annotations"] = {**head.get("annotations", {}), SHAPE: digest(cluster)}
         spec = {"serveConfigV2": as_yaml({"applications": [application]}), "rayClusterConfig": cluster}
         return {"metadata": {"name": service.name, "labels": labels, "annotations": {_REVISION: ""}}, "spec": spec}
+
+
+def _held_by(pod: Object) -> Amounts:
+    container = next(each for each in pod["spec"]["containers"] if each["name"] == status.RAY_CONTAINER)
+    limits = container["resources"].get("limits", {})
+    # Kubernetes writes 1000 as 1k.
+    cpus = quantities.cpus(limits.get("cpu", "0").replace("k", "000"))
+    return Amounts(1, cpu_held=math.ceil(cpus), gpu_held=int(limits.get(GPU, 0)))
 
 
 def _secrets_of(found: Object) -> set[str]:
