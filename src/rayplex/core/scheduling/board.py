@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from enum import Enum
+from functools import partial
 
 from rayplex.core import jobs, wording
 from rayplex.core.jobs import Job, Stop
@@ -82,10 +83,8 @@ class Board:
         return [lane for part in (Part.GANGS, Part.SHARED) if (lane := self.lanes.get(Party(cluster_id, part)))]
 
     def in_order(self, lane: Lane) -> Iterator[tuple[Job, int]]:
-        def use(user: str) -> float:
-            return self.fair_share.dominant_use(user, self.tree.alive, self.now_ms)
-
-        return lane.in_order(self.now_ms, self.tree.clusters[lane.cluster_id].policy.ageing_s, use)
+        uses = partial(self.fair_share.dominant_uses, self.tree.alive, self.now_ms)
+        return lane.in_order(self.now_ms, self.tree.clusters[lane.cluster_id].policy.ageing_s, uses)
 
     def free_slots(self, cluster_id: str) -> float:
         most = self.tree.clusters[cluster_id].policy.max_running_jobs
@@ -162,10 +161,23 @@ class Board:
             if node.drain and node.drain.deadline_ms is not None:
                 self.wake(Alarm.DEADLINE, node_id, node.drain.deadline_ms)
 
-    def reshaped(self) -> None:
-        """Something has changed in size, so other jobs may fit, and other nodes be asked for."""
-        lanes = self.lanes.values()
-        self.stale.update(each.cluster_id for each in lanes if each.unfit or each.demand.pending or each.has_queue)
+    def reshaped(self, changed: Iterable[VirtualCluster] | None = None) -> None:
+        """Something has changed in size, so other jobs may fit, and other nodes be asked for.
+
+        If that is only the `changed` virtual clusters, it matters only inside them and in the pools around them.
+        """
+        waiting = {
+            each.cluster_id for each in self.lanes.values() if each.unfit or each.demand.pending or each.has_queue
+        }
+        if changed is not None:
+            pools = set[str]()
+            for cluster in changed:
+                pools.add(self.tree.pool_of(cluster.above))
+                pools.update(
+                    each.id for each in (self.tree.walk(cluster.id) if cluster.id in self.tree.clusters else ())
+                )
+            waiting = {each for each in waiting if self.tree.pool_of(each) in pools}
+        self.stale |= waiting
         self.stale.add(PRIMARY)
 
     def keep(self, node_ids: Iterable[str], for_ms: int) -> None:

@@ -1,7 +1,7 @@
 """How much each user has used lately."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 
 from rayplex.core.jobs import Terms
@@ -36,6 +36,8 @@ class FairShare:
         self._uses = dict(uses)
         self._resources_of = resources_of
         self._running: dict[str, tuple[Resources, Resources]] = {}
+        self._dominant: dict[str, float] = {}
+        self._dominant_as_of: tuple[int, Resources] | None = None
 
     def count(self, user: str, terms: Terms, change: int, now_ms: int) -> Use:
         """A job of the user has started or, with a `change` of -1, ended."""
@@ -49,14 +51,24 @@ class FairShare:
         for user in self._running:
             self._update(user, now_ms)
 
-    def dominant_use(self, user: str, all_nodes: Resources, now_ms: int) -> float:
-        """For how many seconds the user has had the whole cluster's worth of the resource that they used most of."""
-        used = self._uses[user].until(now_ms + _LOOK_AHEAD_MS) if user in self._uses else {}
+    def dominant_uses(self, all_nodes: Resources, now_ms: int, users: Set[str]) -> Mapping[str, float]:
+        """For how many seconds each has had the whole cluster's worth of the resource that they used most of.
+
+        One decision asks many times, so the answers are kept until the clock moves.
+        """
         capacity = self._resources_of(all_nodes)
-        return max((amount / capacity[name] for name, amount in used.items() if capacity.get(name)), default=0.0)
+        if self._dominant_as_of != (now_ms, capacity):
+            self._dominant_as_of, self._dominant = (now_ms, capacity), {}
+        for user in users:
+            if user not in self._dominant:
+                used = self._uses[user].until(now_ms + _LOOK_AHEAD_MS) if user in self._uses else {}
+                shares = (amount / capacity[name] for name, amount in used.items() if capacity.get(name))
+                self._dominant[user] = max(shares, default=0.0)
+        return {user: self._dominant[user] for user in users}
 
     def _update(self, user: str, now_ms: int) -> Use:
         nodes, claims = self._running[user]
+        self._dominant.pop(user, None)
         past = self._uses.get(user, Use(now_ms)).until(now_ms)
         self._uses[user] = Use(now_ms, past, less(self._resources_of(nodes), claims, -1))
         return self._uses[user]

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
@@ -110,8 +110,10 @@ class Lane:
         self.claimed = less(self.claimed, job.terms.need) if self.running else {}
         self.users -= Counter([job.user])
 
-    def in_order(self, now_ms: int, ageing_s: float, use: Callable[[str], float]) -> Iterator[tuple[Job, int]]:
-        """The queued jobs, each with its priority after ageing. `use` is a user's recent use of the cluster."""
+    def in_order(
+        self, now_ms: int, ageing_s: float, uses_of: Callable[[set[str]], Mapping[str, float]]
+    ) -> Iterator[tuple[Job, int]]:
+        """The queued jobs, each with its priority after ageing. `uses_of` gives users' recent use of the cluster."""
 
         def ranked(user: str, priority: int, queue: _Queue) -> Iterator[tuple[int, float, int, str, Job]]:
             rank, used = priority + int(max(now_ms - queue.since_ms, 0) / 1000 / ageing_s), uses.get(user, 0)
@@ -120,7 +122,7 @@ class Lane:
                 rank = priority
 
         users = {user for user, _ in self._queues}
-        uses = {user: use(user) for user in users} if len(users) > 1 else {}
+        uses = uses_of(users) if len(users) > 1 else {}
         for entry in heapq.merge(*(ranked(*key, queue) for key, queue in self._queues.items())):
             yield entry[-1], -entry[0]
 

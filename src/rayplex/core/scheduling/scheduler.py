@@ -183,7 +183,7 @@ class Scheduler:
         if cluster.kind is Kind.LOGICAL:
             board.note(cluster_id, "Removed.")
             self.refresh()
-            self.board.reshaped()
+            self.board.reshaped([cluster])
         elif (waiting := board.jobs.get(own_name(cluster_id))) and waiting.queued:
             board.index(waiting)
 
@@ -191,7 +191,7 @@ class Scheduler:
         """Of a plan, whose nodes have been found idle."""
         self._note_revisions(change.put_clusters)
         self.board.apply(change)
-        self.board.reshaped()
+        self.board.reshaped(change.put_clusters)
 
     def declare(
         self,
@@ -226,7 +226,7 @@ class Scheduler:
                 declaring.shed(board, self.standings, cluster.id, keep, deadline_ms)
             if deadline_ms is not None:
                 self._deadlines[cluster.id] = deadline_ms
-        self.board.reshaped()
+        self.board.reshaped(changed)
 
     def hurry(self, deadline_s: float) -> None:
         """Have every virtual cluster at its size by then."""
