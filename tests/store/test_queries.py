@@ -134,7 +134,7 @@ def test_a_query_takes_more_names_than_a_statement_has_variables(do):
     do(usage.add, "c1", {(0, Account(name, "", "a")): Amounts(1) for name in ("é7", "open")}, NOW_MS)
     rights = Rights(User("ann"), "default", "one", do(trees.load, "c1"), dict.fromkeys(many[:2000], NOW_MS * 10**6))
 
-    assert do(jobs.newest, "c1", None, None, None, None, rights, many) == [job(2)]
+    assert do(jobs.newest, "c1", None, None, None, 9, rights, many) == [job(2)]
     assert do(usage.totals, ["c1", *many], 0, 1, ["user"], None, many) == [(None, {"user": ""}, Amounts(1))]
 
 
@@ -165,8 +165,8 @@ def test_a_tree_changes_in_any_order_but_never_leaves_a_node_without_a_holder(do
     stored = do(schedules.load, "c1")
     assert (stored.tree.clusters["p##j"], stored.tree.nodes) == (swapped["p##j"], {"n": node})
     assert (stored.cordons, stored.sealed) == ({"host": None}, {"gone": 7})
-    assert [each.holder for each in do(trees.history, "c1", NOW_MS + 6)] == ["p##j"]
-    assert len(do(trees.history, "c1", NOW_MS)) == 2
+    assert [each.holder for each in do(timeline.holdings, "c1", ["n"], NOW_MS + 6, None)] == ["p##j"]
+    assert len(do(timeline.holdings, "c1", ["n"], NOW_MS, None)) == 2
     assert do(schedules.events_of_virtual_cluster, "c1", "p", 2) == events[1:]
 
 
@@ -209,7 +209,7 @@ def test_runs_are_paged_and_go_with_their_task(do):
     assert uids(tasks.active_runs) == ["nightly2", "Weekly3"]
     assert uids(tasks.newest_runs, "default", None, None, 1, 5) == ["nightly2", "nightly1"]
     assert uids(tasks.newest_runs, "default", "nightly", 1, 0, 5) == ["nightly1"]
-    assert uids(tasks.runs_by_number, "default", [("Weekly", 3), ("nightly", 9)]) == ["Weekly3"]
+    assert uids(tasks.latest_runs, "default", ["nightly", "absent"]) == ["nightly2"]
     assert do(tasks.run_by_uid_ending, TASK, "ly2").number == 2
     assert sorted(do(tasks.remove, TASK)) == ["nightly1", "nightly2"]
     assert do(tasks.run_by_uid, "nightly2") is None
@@ -223,6 +223,7 @@ def test_a_secret_opens_only_with_its_key(do):
     do(store.remove, "default", "B")
 
     assert list(do(store.list, "default")) == ["aB", "a_b"]
+    assert list(do(store.list, "default", ["a_b", "absent"])) == ["a_b"]
     assert do(store.value, "default", "aB") == "\0aBé"
     with pytest.raises(ConflictError, match="another secret-key"):
         do(SecretStore("other").value, "default", "aB")

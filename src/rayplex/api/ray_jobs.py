@@ -51,7 +51,18 @@ async def submit(the: TheCluster, rights: MyRights, scope: BoundTo, request: Req
 
 @router.get("/api/jobs/")
 async def list_all(the: TheCluster, rights: MyRights, scope: BoundTo) -> Response:
-    return JSONResponse([_details(the, job) for job in await the.jobs.newest(rights, scope, limit=None)])
+    pages = the.jobs.all(rights, scope)
+
+    async def body(page: list[Job]) -> AsyncIterator[str]:
+        """Ray's API has no paging, so the one array is sent in pieces."""
+        opening = "["
+        while page:
+            yield opening + json.dumps([_details(the, job) for job in page], separators=(",", ":"))[1:-1]
+            opening, page = ",", await anext(pages, [])
+        yield "[]" if opening == "[" else "]"
+
+    # A refusal has to come before the answer begins.
+    return StreamingResponse(body(await anext(pages, [])), media_type="application/json")
 
 
 @router.get("/api/jobs/{job_id}")

@@ -9,7 +9,7 @@ from rayplex.core.audit import CLOCK_SLACK_MS, Audit, RayRecord, audit
 from rayplex.core.errors import ConflictError, NotFoundError
 from rayplex.core.jobs import submission_id_of
 from rayplex.core.leftovers import Leftover
-from rayplex.store import trees
+from rayplex.store import timeline
 from rayplex.store.database import Database
 
 
@@ -61,5 +61,8 @@ class Aftermath:
                 restarted = job.attempt.ray_session != connected.ray.session
                 why = "Ray has been restarted since" if restarted else "the entrypoint has not called ray.init()"
                 record = RayRecord([], [], [f"Ray has no record of this job: {why}."])
-        since = min((each.at_ms for each in (*record.own, *record.strangers)), default=now_ms()) - CLOCK_SLACK_MS
-        return audit(cluster_id, record, await self._database.run(trees.history, self._cluster_uid, since))
+        placed = [*record.own, *record.strangers]
+        since_ms = min((each.at_ms for each in placed), default=now_ms()) - CLOCK_SLACK_MS
+        nodes = {each.node_id for each in placed}
+        held = await self._database.run(timeline.holdings, self._cluster_uid, nodes, since_ms, None)
+        return audit(cluster_id, record, held)

@@ -30,6 +30,7 @@ from rayplex.signals import Signal
 from rayplex.store import jobs as stored_jobs
 
 SHUTDOWN_GRACE_S = 10
+_PAGE = 250
 
 
 class Jobs:
@@ -120,7 +121,7 @@ class Jobs:
         self,
         rights: Rights,
         scope: str | None,
-        limit: int | None,
+        limit: int,
         status: JobStatus | None = None,
         before: str | None = None,
     ) -> list[Job]:
@@ -129,6 +130,13 @@ class Jobs:
         return await self._database.run(
             stored_jobs.newest, self._cluster_uid, scope, status, before_ns, limit, rights, rights.hidden()
         )
+
+    async def all(self, rights: Rights, scope: str | None) -> AsyncIterator[list[Job]]:
+        """The newest first, in pages, between which the database is free for others."""
+        uid, before_ns, hidden = self._cluster_uid, None, rights.hidden()
+        while page := await self._database.run(stored_jobs.newest, uid, scope, None, before_ns, _PAGE, rights, hidden):
+            yield page
+            before_ns = page[-1].submitted_ns
 
     def message(self, job: Job) -> str | None:
         return (

@@ -39,14 +39,23 @@ class People:
     async def load(self) -> None:
         await self.store(None, lambda _: None)
 
-    async def store(self, entry: Entry | None, work: Callable[..., None], *arguments: Any) -> None:
-        """Make a change to users, roles or tokens. The same transaction reads them back, so none is left unenforced."""
+    async def store(
+        self, entry: Entry | None, work: Callable[..., None], *arguments: Any, of: str | None = None
+    ) -> None:
+        """Make a change to users, roles or tokens. The same transaction reads them back, so none is left unenforced.
+
+        If the change is `of` one user, only theirs are read.
+        """
 
         def change_and_read(connection: Connection) -> tuple[dict[str, User], dict[str, Token]]:
             work(connection, *arguments)
-            return accounts.users(connection), accounts.tokens(connection)
+            return accounts.users(connection, of), accounts.tokens(connection, of)
 
-        self._users, self._tokens = await record(self._database, entry, change_and_read)
+        users, tokens = await record(self._database, entry, change_and_read)
+        if of is not None:
+            users |= {name: each for name, each in self._users.items() if name != of}
+            tokens |= {digest: each for digest, each in self._tokens.items() if each.user_name != of}
+        self._users, self._tokens = users, tokens
         self.note_rights_changed()
 
     def note_rights_changed(self) -> None:
@@ -97,7 +106,7 @@ class People:
             if same := [name for name in self._users if name.casefold() == new.name.casefold()]:
                 raise ConflictError(f"The user {same[0]} already exists.")
             entry = caller.did("user.create", None, new.name, roles=new.roles, server_admin=new.server_admin)
-            await self.store(entry, accounts.put_user, new)
+            await self.store(entry, accounts.put_user, new, of=new.name)
 
     async def set_role(self, caller: User, name: str, workspace: str, role: Role | None) -> User:
         caller.require(Role.ADMIN, workspace)
@@ -108,6 +117,7 @@ class People:
                 caller.did("user.role", workspace, name, role=role or "none"),
                 accounts.put_user,
                 replace(user, roles=roles),
+                of=name,
             )
             return self._users[name]
 
@@ -119,10 +129,10 @@ class People:
     async def remove(self, caller: User, name: str) -> None:
         async with self._changing:
             self.require_removable(caller, name)
-            await self.store(caller.did("user.delete", None, name), accounts.drop_user, name)
+            await self.store(caller.did("user.delete", None, name), accounts.drop_user, name, of=name)
 
     def tokens(self, caller: User) -> list[Token]:
-        own = (each for each in self._tokens.values() if caller.server_admin or each.user_name == caller.name)
+        own = (each for each in self._tokens.values() if _may_see(caller, each))
         return sorted(own, key=lambda each: each.created_ms)
 
     async def issue(self, caller: User, name: str | None, label: str) -> tuple[Token, str]:
@@ -135,11 +145,12 @@ class People:
                 raise ConflictError(f"{user.name} has {MAX_TOKENS} tokens, which is the limit. Revoke one first.")
             token = Token(secrets.token_hex(4), user.name, label, now_ms())
             entry = caller.did("token.create", None, token.id, of=user.name)
-            await self.store(entry, accounts.put_token, accounts.token_hash(value), token)
+            await self.store(entry, accounts.put_token, accounts.token_hash(value), token, of=user.name)
         return token, value
 
     def revocable(self, caller: User, token_id: str) -> Token:
-        if (token := next((each for each in self.tokens(caller) if each.id == token_id), None)) is None:
+        token = next((each for each in self._tokens.values() if each.id == token_id), None)
+        if token is None or not _may_see(caller, token):
             raise NotFoundError(f"The token {token_id[:8]} does not exist. `rayplex token list` shows the ids.")
         if token_id == HOME_TOKEN:
             raise ConflictError("To replace the home's own token, delete its file and restart the server.")
@@ -149,7 +160,10 @@ class People:
         async with self._changing:
             token = self.revocable(caller, token_id)
             await self.store(
-                caller.did("token.revoke", None, token_id, of=token.user_name), accounts.drop_token, token_id
+                caller.did("token.revoke", None, token_id, of=token.user_name),
+                accounts.drop_token,
+                token_id,
+                of=token.user_name,
             )
 
     async def audit_log(
@@ -165,3 +179,7 @@ class People:
         if name not in self._users:
             raise NotFoundError(f"The user {name} does not exist.")
         return self._users[name]
+
+
+def _may_see(caller: User, token: Token) -> bool:
+    return caller.server_admin or token.user_name == caller.name

@@ -89,10 +89,10 @@ class Runs:
     ) -> dict[str, JobStatus]:
         """By task. The default is all of them."""
         of = self._tasks.all.values() if of is None else of
-        latest = [(each.name, each.runs) for each in of if each.workspace == workspace]
+        names = [each.name for each in of if each.workspace == workspace]
         return {
             run.task: run.status
-            for run in await self._database.run(tasks.runs_by_number, workspace, latest)
+            for run in await self._database.run(tasks.latest_runs, workspace, names)
             if self._shows(user, run)
         }
 

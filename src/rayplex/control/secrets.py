@@ -19,12 +19,12 @@ class Secrets:
         self._changing = asyncio.Lock()
 
     async def open_to(self, user: User, workspace: str) -> list[Secret]:
-        return [each for each in (await self._all(workspace)).values() if each.open_to(user, workspace)]
+        return [each for each in (await self._named(workspace, None)).values() if each.open_to(user, workspace)]
 
     async def put(self, user: User, workspace: str, name: str, value: str, shared: bool | None) -> Secret:
         check_secret(name, value)
         async with self._changing:
-            old = (await self._all(workspace)).get(name) or Secret(name, user.name, False, 0)
+            old = (await self._named(workspace, [name])).get(name) or Secret(name, user.name, False, 0)
             user.require_owner(old.owner, workspace, f"The secret {name}")
             new = Secret(name, old.owner, old.shared if shared is None else shared, now_ms())
             await record(
@@ -40,7 +40,7 @@ class Secrets:
     async def remove(self, user: User, workspace: str, name: str) -> None:
         user.require(Role.MEMBER, workspace)
         async with self._changing:
-            user.require_owner(_find(await self._all(workspace), name).owner, workspace, f"The secret {name}")
+            user.require_owner(_find(await self._named(workspace, [name]), name).owner, workspace, f"The secret {name}")
             await record(
                 self._database, user.did("secret.delete", workspace, name), self._store.remove, workspace, name
             )
@@ -49,7 +49,7 @@ class Secrets:
         self, user: User, workspace: str, names: Sequence[str], owners: Mapping[str, str] | None = None
     ) -> dict[str, str]:
         """Returns the owner of each, which must be as in `owners` if those are given."""
-        known = await self._all(workspace) if names else {}
+        known = await self._named(workspace, names) if names else {}
         for name in names:
             if not (found := _find(known, name)).open_to(user, workspace):
                 raise ForbiddenError(f"The secret {name} belongs to {found.owner}, and is not open to {user.name}.")
@@ -67,8 +67,8 @@ class Secrets:
             await self.require(user, workspace, names, owners)
             return {name: await self._database.run(self._store.value, workspace, name) for name in names}
 
-    async def _all(self, workspace: str) -> dict[str, Secret]:
-        return await self._database.run(self._store.list, workspace)
+    async def _named(self, workspace: str, names: Sequence[str] | None) -> dict[str, Secret]:
+        return await self._database.run(self._store.list, workspace, names)
 
 
 def _find(known: dict[str, Secret], name: str) -> Secret:

@@ -30,7 +30,10 @@ class Role(str, Enum):
 
     @property
     def rank(self) -> int:
-        return list(Role).index(self)
+        return _ROLES.index(self)
+
+
+_ROLES = list(Role)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 from rayplex.core.names import invalid
@@ -54,17 +55,20 @@ def listing(
     hidden: Container[str],
 ) -> Listing:
     """The job clusters of the `hidden` are left out, since their ids name jobs."""
-    matched = [
-        cluster for cluster in tree.walk() if _shows(cluster, hidden) and all(each.accepts(cluster) for each in filters)
-    ]
-    rows = [describe(tree, reports, cluster, detail, hidden) for cluster in matched[:limit]]
-    return Listing(rows, len(matched), len(tree.clusters))
+
+    def matches(cluster: VirtualCluster) -> bool:
+        return _shows(cluster, hidden) and (not filters or all(each.accepts(cluster) for each in filters))
+
+    matched = {cluster.id for cluster in tree.clusters.values() if matches(cluster)}
+    page = islice((cluster for cluster in tree.walk() if cluster.id in matched), min(limit, len(matched)))
+    return Listing([describe(tree, reports, each, detail, hidden) for each in page], len(matched), len(tree.clusters))
 
 
 def describe(
     tree: Tree, reports: Mapping[str, NodeReport], cluster: VirtualCluster, detail: bool, hidden: Container[str]
 ) -> Row:
-    members, undivided, children = tree.members(cluster.id), tree.undivided(cluster.id), tree.children(cluster.id)
+    members = list(tree.nodes.values()) if cluster.parent_id is None else tree.members(cluster.id)
+    undivided, children = tree.undivided(cluster.id), tree.children(cluster.id)
     row = {
         "virtual_cluster_id": cluster.id,
         "divisible": cluster.divisible,
@@ -86,7 +90,7 @@ def describe(
         "revision": cluster.revision,
         "policy": settings_of(cluster.policy),
         "shortfall": tree.shortfall(cluster.id),
-        "draining": count_alive(node for node in members if leaves(tree, node, cluster.id)),
+        "draining": count_alive(node for node in members if node.drain and leaves(tree, node, cluster.id)),
     }
 
 

@@ -122,6 +122,7 @@ class Tree:
         self._held: dict[str, dict[str, Node]] = {}
         self._tagged: dict[int, str] = {}
         self._newest_tag = 0
+        self._known_limits: dict[str, list[str]] | None = None
         self.apply(Change("loaded", put_clusters=tuple(clusters), put_nodes=tuple(nodes)))
 
     def get(self, cluster_id: str) -> VirtualCluster:
@@ -134,9 +135,11 @@ class Tree:
 
     def walk(self, cluster_id: str = PRIMARY) -> Iterator[VirtualCluster]:
         """A cluster and its descendants, parents first."""
-        yield self.clusters[cluster_id]
-        for child in self.children(cluster_id):
-            yield from self.walk(child.id)
+        left = [cluster_id]
+        while left:
+            yield self.clusters[each := left.pop()]
+            if children := self._children.get(each):
+                left += sorted(children, reverse=True)
 
     def path(self, cluster_id: str) -> Iterator[VirtualCluster]:
         """A cluster and its ancestors, the primary last."""
@@ -157,11 +160,10 @@ class Tree:
 
     def users_of(self, cluster_id: str) -> list[str] | None:
         """Those whom it is limited to, by itself or by the nearest ancestor; None if it is open to the workspace."""
-        return next((each.policy.users for each in self.path(cluster_id) if each.policy.users is not None), None)
+        return self._limits().get(self.named(cluster_id))
 
     def limited(self) -> list[str]:
-        logical = (each.id for each in self.clusters.values() if each.kind is Kind.LOGICAL)
-        return [each for each in logical if self.users_of(each) is not None]
+        return [each for each in self._limits() if each != PRIMARY]
 
     def undivided(self, cluster_id: str) -> list[Node]:
         """The nodes that a cluster holds itself, dead ones too."""
@@ -177,7 +179,7 @@ class Tree:
         return [node for group in groups for node in group.values()]
 
     def members(self, cluster_id: str) -> list[Node]:
-        return [node for cluster in self.walk(cluster_id) for node in self.undivided(cluster.id)]
+        return [node for cluster in self.walk(cluster_id) for node in self._held.get(cluster.id, {}).values()]
 
     def borrowed(self, cluster_id: str, node_type: str) -> int:
         """How many it holds above its minimum; negative if it is short."""
@@ -205,6 +207,9 @@ class Tree:
         return next(self.free_tags())
 
     def apply(self, change: Change) -> None:
+        dropped = (self.clusters[each] for each in change.drop_clusters if each in self.clusters)
+        if any(each.kind is not Kind.JOB for each in (*change.put_clusters, *dropped)):
+            self._known_limits = None
         for cluster in change.put_clusters:
             if old := self.clusters.get(cluster.id):
                 self._count_minimum(old, -1)
@@ -234,6 +239,16 @@ class Tree:
             for index in (self._children, self._held, self._dead, self.counts):
                 index.pop(cluster_id, None)
             del self._tagged[cluster.tag]
+
+    def _limits(self) -> dict[str, list[str]]:
+        """Nearly every request of a member asks for these, and they change only with a logical cluster."""
+        if self._known_limits is None:
+            self._known_limits = {}
+            for each in self.walk():
+                users = self._known_limits.get(each.above) if each.policy.users is None else each.policy.users
+                if users is not None and each.kind is not Kind.JOB:
+                    self._known_limits[each.id] = users
+        return self._known_limits
 
     def _count_minimum(self, cluster: VirtualCluster, sign: int) -> None:
         if cluster.kind is Kind.LOGICAL:

@@ -2,8 +2,9 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import Any
 
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Column, Connection, Select, delete, insert, select, update
 
 from rayplex.core.access import Role, User
 from rayplex.core.retention import FOR_A_NEW_HOME
@@ -63,11 +64,11 @@ def drop_workspace(connection: Connection, name: str) -> None:
         connection.execute(delete(table).where(table.c.workspace == name))
 
 
-def users(connection: Connection) -> dict[str, User]:
+def users(connection: Connection, only: str | None = None) -> dict[str, User]:
     roles: dict[str, dict[str, Role]] = {}
-    for row in connection.execute(select(schema.role)):
+    for row in connection.execute(_of_user(schema.role.c.user_name, only)):
         roles.setdefault(row.user_name, {})[row.workspace] = Role(row.role)
-    rows = connection.execute(select(schema.user).where(~schema.user.c.removed))
+    rows = connection.execute(_of_user(schema.user.c.name, only).where(~schema.user.c.removed))
     return {row.name: User(row.name, row.server_admin, roles.get(row.name, {})) for row in rows}
 
 
@@ -83,9 +84,9 @@ def drop_user(connection: Connection, name: str) -> None:
     connection.execute(delete(schema.token).where(schema.token.c.user_name == name))
 
 
-def tokens(connection: Connection) -> dict[str, Token]:
+def tokens(connection: Connection, only_of: str | None = None) -> dict[str, Token]:
     """By hash."""
-    rows = connection.execute(select(schema.token))
+    rows = connection.execute(_of_user(schema.token.c.user_name, only_of))
     return {row.sha256: Token(row.id, row.user_name, row.label, row.created_ms) for row in rows}
 
 
@@ -95,3 +96,7 @@ def put_token(connection: Connection, sha256: str, token: Token) -> None:
 
 def drop_token(connection: Connection, token_id: str) -> None:
     connection.execute(delete(schema.token).where(schema.token.c.id == token_id))
+
+
+def _of_user(column: Column[str], name: str | None) -> Select[Any]:
+    return select(column.table) if name is None else select(column.table).where(column == name)

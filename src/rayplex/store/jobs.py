@@ -87,7 +87,7 @@ def newest(
     submitted_to: str | None,
     status: JobStatus | None,
     before_ns: int | None,
-    limit: int | None,
+    limit: int,
     rights: Rights,
     hidden: Collection[str],
 ) -> list[Job]:
@@ -139,19 +139,20 @@ def _state(of: Job) -> dict[str, object]:
 
 
 def _job(row: Row[Any]) -> Job:
-    state = row.state
-    latest, stop, progress = (state.get(name) for name in ("attempt", "stop", "progress"))
+    """Unpacking a row is many times quicker than asking it for each column by name."""
+    uid, _, submission_id, user, _, submitted_ns, request, packages, status, state, ended_ms = list(row)
+    latest, stop, progress = state.get("attempt"), state.get("stop"), state.get("progress")
     return Job(
-        row.uid,
-        row.submission_id,
-        row.user_name,
-        JobRequest(**row.request),
+        uid,
+        submission_id,
+        user,
+        JobRequest(**request),
         Terms(**state["terms"]),
-        row.packages,
-        row.submitted_ns,
+        packages,
+        submitted_ns,
         attempt=Attempt(**latest) if latest else None,
         stop=Stop(StopCause(stop["cause"]), stop["reason"]) if stop else None,
-        progress=Progress(**{**progress, "status": JobStatus(row.status)}) if progress else NOT_STARTED,
-        ended_ms=row.ended_ms,
+        progress=Progress(**{**progress, "status": JobStatus(status)}) if progress else NOT_STARTED,
+        ended_ms=ended_ms,
         **{name: state[name] for name in _PLAIN_STATE},
     )

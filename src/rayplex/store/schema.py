@@ -109,6 +109,7 @@ audit_log = Table(
     Column("target", Words, nullable=False),
     Column("details", JSON, nullable=False),
     Index(None, "workspace", "id"),
+    Index(None, "user", "id"),
 )
 
 cluster = Table(
@@ -194,6 +195,7 @@ holding = Table(
     Column("from_ms", BigInteger, nullable=False),
     Column("until_ms", BigInteger),
     Index(None, "cluster_uid", "node_id", "until_ms"),
+    Index(None, "cluster_uid", "until_ms"),
     _ended("until_ms"),
 )
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import fields
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -10,7 +11,7 @@ from sqlalchemy import Connection, delete, select
 
 from rayplex.core.errors import ConflictError
 from rayplex.core.secrets import Secret
-from rayplex.store.database import put_row
+from rayplex.store.database import among, put_row
 from rayplex.store.schema import secret
 
 _NONCE_BYTES = 12
@@ -47,9 +48,10 @@ class SecretStore:
                 found.append(f"{workspace}/{name}")
         return sorted(found)
 
-    def list(self, connection: Connection, workspace: str) -> dict[str, Secret]:
-        rows = connection.execute(select(secret).where(secret.c.workspace == workspace).order_by(secret.c.name))
-        return {row.name: Secret(row.name, row.owner, row.shared, row.updated_ms) for row in rows}
+    def list(self, connection: Connection, workspace: str, only: Collection[str] | None = None) -> dict[str, Secret]:
+        query = select(*(secret.c[each.name] for each in fields(Secret))).where(secret.c.workspace == workspace)
+        query = query if only is None else query.where(among(connection, secret.c.name, only))
+        return {row[0]: Secret(*row) for row in connection.execute(query.order_by(secret.c.name))}
 
     def remove(self, connection: Connection, workspace: str, name: str) -> None:
         connection.execute(delete(secret).where(secret.c.workspace == workspace, secret.c.name == name))

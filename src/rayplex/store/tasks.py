@@ -1,13 +1,13 @@
 """Published tasks and their runs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, delete, select
 
 from rayplex.core.runs import Run
 from rayplex.core.tasks import Task
-from rayplex.store.database import put_row
+from rayplex.store.database import among, put_row
 from rayplex.store.schema import run, task
 
 _TASK, _RUN = TypeAdapter(Task), TypeAdapter(Run)
@@ -60,12 +60,12 @@ def run_by_uid_ending(connection: Connection, of: Task, ending: str) -> Run | No
     return state and _RUN.validate_python(state)
 
 
-def runs_by_number(connection: Connection, workspace: str, wanted: Iterable[tuple[str, int]]) -> list[Run]:
-    query = select(run.c.state).where(
-        run.c.workspace == workspace, run.c.task == bindparam("name"), run.c.number == bindparam("n")
-    )
-    states = (connection.scalar(query, {"name": name, "n": number}) for name, number in wanted)
-    return list(map(_RUN.validate_python, filter(None, states)))
+def latest_runs(connection: Connection, workspace: str, names: Collection[str]) -> list[Run]:
+    """Of those of these tasks that have any."""
+    its_runs = select(run.c.state).where(run.c.workspace == task.c.workspace, run.c.task == task.c.name)
+    latest = its_runs.order_by(run.c.number.desc()).limit(1).scalar_subquery()
+    query = select(latest).select_from(task).where(task.c.workspace == workspace, among(connection, task.c.name, names))
+    return list(map(_RUN.validate_python, filter(None, connection.scalars(query))))
 
 
 def newest_runs(

@@ -5,7 +5,6 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from rayplex.core.audit import Holding
 from rayplex.core.policy import Policy, settings_of
 from rayplex.core.scheduling.outcome import Move
 from rayplex.core.tree import Drain, DrainCause, Kind, Node, Tree, VirtualCluster
@@ -37,14 +36,6 @@ def load(connection: Connection, cluster_uid: str) -> Tree:
             for row in connection.execute(select(node).where(node.c.cluster_uid == cluster_uid).order_by(node.c.id))
         ],
     )
-
-
-def history(connection: Connection, cluster_uid: str, from_ms: int) -> list[Holding]:
-    query = select(holding.c.node_id, holding.c.holder, holding.c.from_ms, holding.c.until_ms).where(
-        holding.c.cluster_uid == cluster_uid,
-        holding.c.until_ms.is_(None) | (holding.c.until_ms >= from_ms),
-    )
-    return [Holding(*row) for row in connection.execute(query)]
 
 
 def put_clusters(connection: Connection, cluster_uid: str, clusters: Mapping[str, VirtualCluster | None]) -> None:

@@ -1,6 +1,6 @@
 """Published tasks."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 from fastapi import APIRouter
@@ -82,10 +82,10 @@ class TaskModel(BaseModel):
     stale: str | None
     resources: ClusterSpec | None
     entrypoint: str
-    archives: Sequence[str]
+    archives: list[str]
     runtime_env: dict[str, Any]
     rayjob_config: dict[str, Any]
-    secrets: Sequence[str]
+    secrets: list[str]
     schedule: Schedule | None
     next_run_ms: int | None
     runs: int

@@ -1,4 +1,4 @@
-"""Published tasks that run as services."""
+"""Published tasks that run as services, and indexes for the timeline and for one user's part of the audit log."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -20,3 +20,5 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("workspace", "task", name=op.f("pk_service")),
     )
+    op.create_index(op.f("ix_holding_cluster_uid_until_ms"), "holding", ["cluster_uid", "until_ms"])
+    op.create_index(op.f("ix_audit_log_user_id"), "audit_log", ["user", "id"])
