@@ -53,10 +53,14 @@ def keep(essential: set[int], server: int, fork_server: list[str]) -> int:
         while ended not in essential:
             if ended == server:
                 time.sleep(max(0, last_start + _RESTART_PAUSE_S - time.monotonic()))
-                server, last_start = os.posix_spawn(fork_server[0], fork_server, os.environ), time.monotonic()
+                # Jobs start without it, only more slowly.
+                with contextlib.suppress(OSError):
+                    server, last_start = os.posix_spawn(fork_server[0], fork_server, os.environ), time.monotonic()
             ended, status = os.wait()
-        print("The node has ended because its raylet, or the head's GCS or dashboard, did.", file=sys.stderr)
         code = 1 if status else ENDED_ON_REQUEST
+        # The disk may be full.
+        with contextlib.suppress(OSError):
+            os.write(2, b"The node has ended because its raylet, or the head's GCS or dashboard, did.\n")
     for stop in (signal.SIGTERM, signal.SIGINT):
         signal.signal(stop, signal.SIG_IGN)
     end_descendants()
