@@ -105,17 +105,22 @@ def test_a_crash_in_the_middle_of_a_drain_leaves_the_resources_right(plex, victi
     assert [name for name in total if name.startswith("rayplex_") and "_tag_" not in name] == []
 
 
-def test_at_the_deadline_an_actor_restarts_on_a_node_that_stays(plex):
+def test_at_the_deadline_an_actor_restarts_on_a_node_that_stays_and_a_group_is_removed(plex):
     def keep_an_actor():
         actor = Resident.options(label_selector=of_type("b"), max_restarts=1, max_task_retries=-1).remote()
-        tell("placed", ray.get(actor.where.remote()))
+        beside = {"ray.io/node-id": ray.get(actor.where.remote())}
+        group = ray.util.placement_group([{"disk": 1}] * 2, bundle_label_selector=[beside] * 2)
+        assert group.wait(60)
+        tell("placed", beside["ray.io/node-id"])
         hear("go")
+        assert ray.util.placement_group_table(group)["state"] == "REMOVED"
         return ray.get(actor.where.remote())
 
     plex.create("team", {"a": 1, "b": 2})
     program = plex.start(keep_an_actor, virtual_cluster_id="team", entrypoint_label_selector=of_type("a"))
     drained = plex.rayplex("vcluster", "drain", "team", "--node", program.hear("placed"), "--deadline", "2s")
-    assert f"Waiting for 1 actor of job {program.id}." in drained.stderr
+    assert f"1 actor of job {program.id}" in drained.stderr
+    assert f"2 bundles of job {program.id}" in drained.stderr
     program.tell("go")
     assert {program.result()} == plex.nodes("team", "b") != {program.hear("placed")}
 

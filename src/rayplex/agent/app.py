@@ -18,6 +18,7 @@ from rayplex.agent.jobs import Jobs
 from rayplex.agent.plugs import Plugs
 from rayplex.agent.private.cluster import COMMIT, VERSION, RayCluster, RayNode
 from rayplex.agent.private.occupants import Occupants
+from rayplex.agent.private.owners import Owners
 from rayplex.agent.private.records import read_record
 from rayplex.agent.private.rpc import Rpc
 from rayplex.agent.private.submissions import Submissions
@@ -42,11 +43,12 @@ class AgentApi:
         self._ray = ray
         self._dashboard = dashboard
         self._submissions = Submissions(rpc)
-        self._tenants = Tenants(rpc)
+        owners = Owners(rpc)
+        self._tenants = Tenants(rpc, owners)
         self._tags = Tags(ray, self._tenants)
-        self.watch = Watch(ray, Occupants(rpc), self._tags, Plugs(rpc.gcs_address, self._tags))
+        self.watch = Watch(ray, Occupants(rpc, owners), self._tags, Plugs(rpc.gcs_address, self._tags))
         unmet = Unmet(ray, self._submissions, self._tags, self.watch)
-        self._jobs = Jobs(self._submissions, dashboard, self._tags, self.watch, unmet)
+        self._jobs = Jobs(self._submissions, self._tenants, dashboard, self._tags, self.watch, unmet)
         self._fence_name, self._fence_content = fence_package.build()
 
     def application(self) -> web.Application:
@@ -139,18 +141,7 @@ class AgentApi:
         return web.json_response(list(map(asdict, await self._tenants.detached())))
 
     async def _reap(self, request: web.Request) -> web.Response:
-        submission_ids = await request.json()
-        reaped = await self._tenants.reap(submission_ids)
-        for each in submission_ids:
-            await self._submissions.forget_secrets(each)
-        return web.json_response(list(map(asdict, reaped)))
-
-    async def _drop_secrets(self, submission_id: str) -> None:
-        """Detached work needs them for as long as it can restart."""
-        if await self._submissions.has_secrets(submission_id):
-            owners = {each.ray_submission_id for each in await self._tenants.detached()}
-            if submission_id not in owners:
-                await self._submissions.forget_secrets(submission_id)
+        return web.json_response(list(map(asdict, await self._jobs.reap(await request.json()))))
 
     async def _serve(self, request: web.Request) -> web.Response:
         body = await request.json()
@@ -172,7 +163,6 @@ class AgentApi:
                 "has_package": has_package.get(node.id),
             }
             for node in before
-            if node.alive
         ]
         return web.json_response({"ray_session": self._ray.id, "ray_version": VERSION, "nodes": nodes})
 
@@ -186,7 +176,7 @@ class AgentApi:
         )
 
     def _head(self) -> RayNode:
-        head = next((node for node in self._tags.nodes.values() if node.is_head and node.alive), None)
+        head = next((node for node in self._tags.nodes.values() if node.is_head), None)
         if head is None:
             raise UnavailableError("The head's raylet is not alive.")
         return head
@@ -197,10 +187,8 @@ class AgentApi:
         if body["session"] != self._ray.id:
             raise ConflictError("The Ray cluster that this attempt was meant for has ended.")
         if body["request"]:
-            member = (await self._member(tenant, submission_id))._replace(has_secrets=bool(body["secrets"]))
-            if member.has_secrets:
-                await self._submissions.put_secrets(submission_id, body["secrets"])
-            await self._jobs.submit(submission_id, member, tenant["tag"], body["request"])
+            member = await self._member(tenant, submission_id)
+            await self._jobs.submit(submission_id, member, tenant["tag"], body["request"], body["secrets"])
         elif await self._submissions.info(submission_id) is None:
             raise NotFoundError(f"Ray has no job {submission_id}.")
 
@@ -209,8 +197,6 @@ class AgentApi:
                 submission_id, tenant["virtual_cluster_id"], tenant["tag"], body["offset"], body["may_get"]
             )
             async for item in items:
-                if not isinstance(item, bytes) and item.status.finished:
-                    await self._drop_secrets(submission_id)
                 yield (
                     {"log": base64.b64encode(item).decode()} if isinstance(item, bytes) else {"progress": asdict(item)}
                 )

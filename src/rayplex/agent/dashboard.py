@@ -1,6 +1,7 @@
 """The head's dashboard, which has Ray's own Jobs API."""
 
 import os
+import re
 from collections.abc import AsyncIterable, Mapping
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,8 @@ from yarl import URL
 from rayplex.core.errors import InvalidError, UnavailableError
 
 RELAYED_STATUS = "x-dashboard-status"
+_REFUSAL = re.compile(r"status code 4\d\d|HTTPRequestEntityTooLarge")
+"""The dashboard answers 500 when its job agent refuses a request, or when a body is too large for either."""
 
 
 class Dashboard:
@@ -69,5 +72,5 @@ class Dashboard:
             return response.status
         # The body is a traceback, and may be one inside another; the cause is on its last line.
         cause = text.strip().rstrip(".").strip().rpartition("\n")[2]
-        refused = response.status < 500 or "status code 400" in text
+        refused = response.status < 500 or _REFUSAL.search(text)
         raise (InvalidError if refused else UnavailableError)(f"Ray refused the request: {cause}")

@@ -139,7 +139,8 @@ class Drains:
 
     async def _look(self, node_id: str, order: DrainOrder, stuck: list[Occupant]) -> None:
         with contextlib.suppress(UnavailableError):
-            found = await self._occupants.on(self._tags.node(node_id), evict=order.force)
+            totals = await self._tags.resize(node_id, {})
+            found = await self._occupants.on(self._tags.node(node_id), totals, evict=order.force)
             self._report(node_id, DrainReport(order, occupants=(*found, *stuck)))
 
     def _report(self, node_id: str, report: DrainReport) -> None:

@@ -20,13 +20,16 @@ async def start_errand(
 ) -> asyncio.subprocess.Process:
     inherited = {key: value for key, value in os.environ.items() if key not in ("RAYPLEX_AGENT_TOKEN", "RAY_ADDRESS")}
     pipe = asyncio.subprocess.PIPE
-    return await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "rayplex.agent.private.errand", name, gcs_address),
-        env={**inherited, **env},
-        stdin=pipe,
-        stdout=asyncio.subprocess.DEVNULL if quiet else pipe,
-        stderr=None if quiet else pipe,
-    )
+    try:
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", "rayplex.agent.private.errand", name, gcs_address),
+            env={**inherited, **env},
+            stdin=pipe,
+            stdout=asyncio.subprocess.DEVNULL if quiet else pipe,
+            stderr=None if quiet else pipe,
+        )
+    except OSError as error:
+        raise UnavailableError(f"The agent could not start a process for the {name} request: {error}") from error
 
 
 async def run_errand(name: str, gcs_address: str, argument: object, env: Mapping[str, str]) -> Any:

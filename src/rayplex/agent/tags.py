@@ -50,15 +50,17 @@ class Tags:
         self._tenants = tenants
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self.nodes: Mapping[str, RayNode] = {}
+        """Those that are alive."""
         self.totals: dict[str, Resources] = {}
         """Each raylet's last answer. Nobody else writes tags, so this is ahead of the GCS and never behind."""
         self.draining: set[str] = set()
         self.waiting_bundles: Collection[Shape] = ()
         """As last seen."""
 
-    def forget(self, node_id: str) -> None:
-        self.totals.pop(node_id, None)
-        self._locks.pop(node_id, None)
+    def forget_dead(self) -> None:
+        for node_id in {*self.totals, *self._locks} - self.nodes.keys():
+            self.totals.pop(node_id, None)
+            self._locks.pop(node_id, None)
 
     def members(self, tag: int) -> set[str]:
         return {node_id for node_id, totals in self.totals.items() if tag_name(tag) in totals}
@@ -69,7 +71,8 @@ class Tags:
 
     def has_twin(self, node_id: str, tag: int) -> bool:
         """Whether a member of the same type is staying."""
-        return any(self.nodes[each].type == self.nodes[node_id].type for each in self.members(tag) - self.draining)
+        node = self.node(node_id)
+        return any(self.nodes[each].type == node.type for each in self.members(tag) - self.draining)
 
     async def refresh(self, node_ids: Collection[str]) -> None:
         async with self._holding(node_ids):
@@ -119,7 +122,7 @@ class Tags:
         if not (await self._ray.load_on(self.node(node_id))).active:
             return False
         await asyncio.sleep(SYNC_DELAY_S)
-        return any(each.working for each in await self._ray.nodes(only=node_id))
+        return any(each.working for each in await self._ray.nodes(only=[node_id]))
 
     async def clear(self) -> None:
         """Leave the cluster as we found it: take every tag off, or none if one is in use, and end all helpers."""
@@ -218,7 +221,9 @@ class Tags:
 
     async def resize(self, node_id: str, resources: Resources) -> Resources:
         try:
-            totals = self.totals[node_id] = await self._ray.resize(self.node(node_id), resources)
+            totals = await self._ray.resize(self.node(node_id), resources)
+            # It may have died in the meantime.
+            self.totals[self.node(node_id).id] = totals
         except (UnavailableError, asyncio.CancelledError):
             # It may still carry the call out later, so what we knew of it is void.
             self.totals.pop(node_id, None)
@@ -226,7 +231,6 @@ class Tags:
         return totals
 
     def node(self, node_id: str) -> RayNode:
-        node = self.nodes.get(node_id)
-        if node is None or not node.alive:
+        if (node := self.nodes.get(node_id)) is None:
             raise UnavailableError(f"Node {node_id} is not alive.")
         return node

@@ -1,11 +1,11 @@
 """Notices a job's requests that its virtual cluster can never meet."""
 
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
+from rayplex.agent.pace import Pace
 from rayplex.agent.private.cluster import RayCluster
 from rayplex.agent.private.submissions import Submissions
 from rayplex.agent.tags import Tags
@@ -77,15 +77,15 @@ class JobWatch:
         self._virtual_cluster_id = virtual_cluster_id
         self._tag = tag
         self._may_get = may_get
-        self._next_check = time.monotonic() + RECHECK_S
+        self._pace = Pace(RECHECK_S, first_after_s=RECHECK_S)
         self._notices: list[str] = []
         self._announced: set[str] = set()
 
     async def notices(self) -> list[str]:
         """What to add to the job's status message. Each also goes to its log, once."""
-        if time.monotonic() >= self._next_check:
-            reasons, ray_job_id = await self._unmet.reasons(self._submission_id, self._tag, self._may_get)
-            self._next_check = time.monotonic() + RECHECK_S
+        if self._pace.due:
+            with self._pace.asking():
+                reasons, ray_job_id = await self._unmet.reasons(self._submission_id, self._tag, self._may_get)
             self._notices = [
                 f"The virtual cluster {self._virtual_cluster_id} can never meet a request: {reason}. "
                 "It waits until the cluster gets nodes that can."

@@ -5,16 +5,17 @@ Ray publishes no events for resource use, so this polls the GCS: quickly after a
 
 import asyncio
 import logging
-import re
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass, replace
 
 from rayplex.agent.drains import Drains
+from rayplex.agent.pace import Pace
 from rayplex.agent.plugs import Plugs
-from rayplex.agent.private.cluster import RayCluster, RayNode, Waiting
+from rayplex.agent.private.cluster import RayCluster, RayNode, Waiting, bundles_on
 from rayplex.agent.private.occupants import Occupants
+from rayplex.agent.roster import Roster
 from rayplex.agent.tags import Tags, sole_tag
 from rayplex.core.demand import Demand, Request
 from rayplex.core.errors import UnavailableError
@@ -27,7 +28,6 @@ SLOW_PAUSE_S = 0.5
 QUICK_FOR_S = 2.0
 HEARTBEAT_S = 5.0
 COUNT_ACTORS_S = 1.0
-_BUNDLE = re.compile(r"bundle_group_\d+_\w+")
 
 logger = logging.getLogger(__name__)
 
@@ -45,13 +45,17 @@ class Watch:
         self._occupants = occupants
         self._tags = tags
         self._plugs = plugs
+        self._roster = Roster(ray)
+        self._dead: dict[str, NodeReport] = {}
         self._seen: _Seen | None = None
         self._changed = Signal()
         self._hurried = Signal()
         self._quick_until = 0.0
         self.waiting = Waiting({}, [])
         self._actors: Mapping[str, int] = {}
-        self._count_actors_at = 0.0
+        self._actors_pace = Pace(COUNT_ACTORS_S)
+        self._requested: list[tuple[str, Shape, int]] = []
+        self._requested_pace = Pace(QUICK_PAUSE_S)
         self._out_of_step: set[str] = set()
         self._woken: dict[str, set[str]] = {}
         """For each parked group, the nodes that its tag was on when it was last woken."""
@@ -62,12 +66,17 @@ class Watch:
         self._hurried.notify()
 
     async def run(self) -> None:
+        """Raises `ConflictError` when another Ray cluster has taken this one's address."""
+        failure = None
         while True:
             try:
-                seen = await self._look()
+                if failure:
+                    await self._ray.require_same_cluster()
+                seen, failure = await self._look(), None
             except UnavailableError as error:
-                logger.warning("%s", error)
-                seen = None
+                if str(error) != failure:
+                    logger.warning("%s", error)
+                seen, failure = None, str(error)
             if seen != self._seen:
                 self._seen = seen
                 self._changed.notify()
@@ -103,26 +112,38 @@ class Watch:
     async def _look(self) -> _Seen:
         # Read first: a drain that is done was done before all that is read below.
         drains = dict(self.drains.reports)
-        nodes, totals, available = await self._ray.nodes(), await self._ray.totals(), await self._ray.available()
-        self._tags.nodes = {node.id: node for node in nodes}
-        workers = [node for node in nodes if not node.is_head]
-        for node in workers:
-            if not node.alive:
-                await self.drains.end([node.id])
-                self._tags.forget(node.id)
-                await self._ray.forget(node)
-        await self._check_tags([node.id for node in workers if node.alive and node.id not in drains], totals)
+        await self._roster.refresh()
+        totals, available = await self._ray.totals(), await self._ray.available()
+        await self._take_in_nodes()
+        workers = [node for node in self._roster.alive.values() if not node.is_head]
+        await self._check_tags([node.id for node in workers if node.id not in drains], totals)
         await self._plugs.repair(totals)
         await self._wake_groups(totals)
-        in_use = any(node.working for node in workers if node.alive)
-        if in_use and (began := time.monotonic()) > self._count_actors_at:
-            self._actors = await self._occupants.actors_by_node()
-            self._count_actors_at = began + max(COUNT_ACTORS_S, 50 * (time.monotonic() - began))
+        if any(node.working for node in workers):
+            await self._ask_costly_questions()
+        else:
+            self._requested = []
         reports = (self._report(node, totals.get(node.id, {}), available.get(node.id, {})) for node in workers)
-        return _Seen(
-            {each.id: replace(each, drain=drains[each.id]) if each.id in drains else each for each in reports},
-            _by_tag(self.waiting, self.drains.homeless(), await self._ray.requested() if in_use else []),
-        )
+        live = {each.id: replace(each, drain=drains[each.id]) if each.id in drains else each for each in reports}
+        return _Seen({**self._dead, **live}, _by_tag(self.waiting, self.drains.homeless(), self._requested))
+
+    async def _take_in_nodes(self) -> None:
+        alive, dead = self._roster.alive, self._roster.dead
+        self._tags.nodes = alive
+        self._tags.forget_dead()
+        await self.drains.end(self.drains.reports.keys() - alive.keys())
+        self._ray.keep_channels(alive)
+        self._dead = {
+            each: self._dead.get(each) or self._report(node, {}, {}) for each, node in dead.items() if not node.is_head
+        }
+
+    async def _ask_costly_questions(self) -> None:
+        if self._actors_pace.due:
+            with self._actors_pace.asking():
+                self._actors = await self._occupants.actors_by_node()
+        if self._requested_pace.due:
+            with self._requested_pace.asking():
+                self._requested = await self._ray.requested()
 
     async def _check_tags(self, alive: list[str], totals: Mapping[str, Resources]) -> None:
         """Ask a raylet for its tags if we do not know them, or if the GCS has twice in a row shown others."""
@@ -136,22 +157,21 @@ class Watch:
         self.waiting = await self._ray.demand()
         self._tags.waiting_bundles = [bundle for group in self.waiting.groups.values() for bundle in group.shapes]
         self._woken = {group_id: nodes for group_id, nodes in self._woken.items() if group_id in self.waiting.groups}
-        wake = False
+        parked = {}
         for group_id, group in self.waiting.groups.items():
             tags = {tag for bundle in group.shapes for tag in tags_in(bundle.resources)}
             members = {node_id for node_id, resources in totals.items() if tags & tags_in(resources)}
             if not all(self._tags.fitting(bundle, members) for bundle in group.shapes):
                 self._woken.pop(group_id, None)
             elif self._woken.get(group_id) != members and (await self._ray.group(group_id))[1]:
-                self._woken[group_id] = members
-                wake = True
-        if wake:
+                parked[group_id] = members
+        if parked:
             await self._ray.wake_parked_groups()
+            self._woken.update(parked)
 
     def _report(self, node: RayNode, total: Resources, available: Resources) -> NodeReport:
         if PLUGGED in total:
             total, available = {**total, "CPU": total[PLUGGED]}, {**available, "CPU": 0}
-        bundles = sum(bool(_BUNDLE.fullmatch(name)) for name in total)
         return NodeReport(
             node.id,
             node.type,
@@ -163,7 +183,7 @@ class Watch:
             total=_users_own(total),
             available=_users_own(available),
             labels=node.labels,
-            residents=bundles + self._actors.get(node.id, 0) * node.working,
+            residents=bundles_on(total).total() + self._actors.get(node.id, 0) * node.working,
             has_objects=node.has_objects,
             retired=node.retired,
         )

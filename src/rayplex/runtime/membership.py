@@ -37,6 +37,11 @@ def requests_key(tag: str, ray_submission_id: str) -> str:
     return f"{REQUESTS}{tag}/{ray_submission_id}"
 
 
+def driver_key(ray_submission_id: str) -> str:
+    """Where a job's first driver says which Ray job it is."""
+    return f"driver/{ray_submission_id}"
+
+
 def grace_key(ray_submission_id: str) -> str:
     """Where the agent says how many seconds a job that it stops has to end."""
     return f"grace/{ray_submission_id}"

@@ -2,6 +2,9 @@
 
 import asyncio
 import json
+import re
+from collections import Counter
+from collections.abc import Collection, Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,8 +24,11 @@ COMMIT: str = ray.__commit__
 SYNC_DELAY_S = 0.15
 """How long a raylet may take to tell the GCS of a change."""
 UNPLACED_ACTOR_STATES = ("DEPENDENCIES_UNREADY", "PENDING_CREATION", "RESTARTING")
+MOST_REPORTED_GROUPS = 1000
+"""Ray's demand leaves out the waiting groups beyond these, and parked ones first."""
 
 _RAYLET_TIMEOUT_S = 3
+_BUNDLE = re.compile(r"bundle_group_\d+_([0-9a-f]+)")
 
 
 @dataclass(frozen=True)
@@ -86,14 +92,31 @@ def _shape(request: Any, amounts: str = "resources_bundle") -> Shape:
     return Shape(dict(getattr(request, amounts)), tuple(rules))
 
 
+def bundles_on(totals: Resources) -> Counter[str]:
+    """How many bundles each placement group has on the node with these resources."""
+    return Counter(found[1] for name in totals if (found := _BUNDLE.fullmatch(name)))
+
+
+def raylet(rpc: Rpc, node: RayNode) -> Any:
+    return NodeManagerServiceStub(rpc.channel(node.id, node.raylet_address))
+
+
+def _unplaced(group: Any) -> Request:
+    bundles = (each for each in group.bundles if not each.node_id.strip(b"\xff"))
+    shapes = (Shape(dict(each.unit_resources), parse_selector(each.label_selector)) for each in bundles)
+    return Request(tuple(shapes), common_pb2.PlacementStrategy.Name(group.strategy))
+
+
 class RayCluster:
     def __init__(self, rpc: Rpc) -> None:
         self._rpc = rpc
         self.id = rpc.cluster_id
 
-    async def forget(self, node: RayNode) -> None:
-        await self._rpc.hang_up(node.raylet_address)
-        await self._rpc.hang_up(node.log_address)
+    def keep_channels(self, node_ids: Container[str]) -> None:
+        self._rpc.keep_channels(node_ids)
+
+    async def require_same_cluster(self) -> None:
+        await self._rpc.require_same_cluster()
 
     async def dashboard_address(self) -> str:
         return (await self._rpc.kv_get("dashboard", "dashboard")).decode()
@@ -102,8 +125,11 @@ class RayCluster:
         """Of the Ray that the head runs."""
         return str(json.loads(await self._rpc.kv_get("cluster", "CLUSTER_METADATA"))["ray_version"])
 
-    async def nodes(self, only: str | None = None) -> list[RayNode]:
-        request = gcs.GetAllNodeInfoRequest(node_selectors=[{"node_id": bytes.fromhex(only)}] if only else [])
+    async def nodes(self, only: Collection[str] = (), alive: bool = True) -> list[RayNode]:
+        request = gcs.GetAllNodeInfoRequest(
+            node_selectors=[{"node_id": bytes.fromhex(each)} for each in only],
+            state_filter=gcs_pb2.GcsNodeInfo.ALIVE if alive else gcs_pb2.GcsNodeInfo.DEAD,
+        )
         reply = await self._rpc.call(self._rpc.nodes.GetAllNodeInfo, request)
         return [_node(node) for node in reply.node_info_list if node.node_manager_port]
 
@@ -120,16 +146,14 @@ class RayCluster:
 
     async def resize(self, node: RayNode, resources: Resources) -> Resources:
         """Set totals on a raylet and return all its totals. It shrinks none below the amount in use."""
-        raylet = NodeManagerServiceStub(self._rpc.channel(node.raylet_address))
         request = node_manager_pb2.ResizeLocalResourceInstancesRequest(resources=resources)
-        reply = await self._rpc.call(raylet.ResizeLocalResourceInstances, request, _RAYLET_TIMEOUT_S)
+        reply = await self._rpc.call(raylet(self._rpc, node).ResizeLocalResourceInstances, request, _RAYLET_TIMEOUT_S)
         return dict(reply.total_resources)
 
     async def load_on(self, node: RayNode) -> Load:
         """As it is now. The GCS learns of queued work a second or two later."""
-        raylet = NodeManagerServiceStub(self._rpc.channel(node.raylet_address))
         reply = await self._rpc.call(
-            raylet.GetResourceLoad, node_manager_pb2.GetResourceLoadRequest(), _RAYLET_TIMEOUT_S
+            raylet(self._rpc, node).GetResourceLoad, node_manager_pb2.GetResourceLoadRequest(), _RAYLET_TIMEOUT_S
         )
         demands = reply.resources.resource_load_by_shape.resource_demands
         queued = [_shape(demand, "shape") for demand in demands if demand.num_ready_requests_queued]
@@ -142,8 +166,14 @@ class RayCluster:
         for gang in state.pending_gang_resource_requests:
             group_id, _, strategy = gang.details.partition("|")[0].partition(":")
             groups[group_id] = Request(tuple(map(_shape, gang.bundle_selectors[0].resource_requests)), strategy)
+        if len(groups) >= MOST_REPORTED_GROUPS:
+            waiting = (
+                each for each in await self._rpc.group_table() if each.state in (each.PENDING, each.RESCHEDULING)
+            )
+            groups = {each.placement_group_id.hex(): _unplaced(each) for each in waiting}
         return Waiting(
-            groups, [(Request((_shape(each.request),)), each.count) for each in state.pending_resource_requests]
+            {group_id: group for group_id, group in groups.items() if group.shapes},
+            [(Request((_shape(each.request),)), each.count) for each in state.pending_resource_requests],
         )
 
     async def requested(self) -> list[tuple[str, Shape, int]]:
@@ -165,8 +195,7 @@ class RayCluster:
 
     async def group(self, group_id: str) -> tuple[str, bool]:
         """The id of the Ray job that made a placement group, and whether Ray has parked it."""
-        request = gcs.GetPlacementGroupRequest(placement_group_id=bytes.fromhex(group_id))
-        group = (await self._rpc.call(self._rpc.groups.GetPlacementGroup, request)).placement_group_table_data
+        group = await self._rpc.group(group_id)
         return group.creator_job_id.hex(), group.stats.scheduling_state == gcs_pb2.PlacementGroupStats.INFEASIBLE
 
     async def wake_parked_groups(self) -> None:

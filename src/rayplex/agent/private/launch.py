@@ -20,6 +20,8 @@ from rayplex.runtime.forking import stub
 _SYSTEM_CONFIG = {
     # Work that no tagged node fits must wait for one.
     "enable_infeasible_task_early_exit": False,
+    # A raylet would report only 100 kinds of waiting work, so one tenant's could hide another's.
+    "max_resource_shapes_per_load_report": 10_000,
     # Every job has a runtime environment, so a worker started without one would never be used.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,

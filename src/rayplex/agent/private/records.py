@@ -5,8 +5,9 @@ from typing import Any
 from ray.core.generated import common_pb2
 from ray.core.generated import gcs_service_pb2 as gcs
 
+from rayplex.agent.private.owners import owner_of
 from rayplex.agent.private.rpc import Rpc
-from rayplex.agent.private.tenants import actor_is_helper, membership_of
+from rayplex.agent.private.tenants import actor_is_helper
 from rayplex.core.audit import Placement, RayRecord
 from rayplex.core.errors import NotFoundError
 
@@ -15,11 +16,9 @@ MAX_TASKS = 100_000
 
 async def read_record(rpc: Rpc, job_id: str, head_id: str) -> RayRecord:
     """`job_id` is one of our submission ids, or Ray's id for a driver that bypassed us."""
-    jobs = await rpc.job_table()
-    outsiders = [
-        job for job in jobs if not membership_of(job) and not job.config.ray_namespace.startswith("_ray_internal")
-    ]
-    own = [job for job in jobs if (member := membership_of(job)) and member.ray_submission_id == job_id]
+    jobs = [(job, owner_of(job)) for job in await rpc.job_table()]
+    outsiders = [job for job, owner in jobs if owner.is_outsider]
+    own = [job for job, owner in jobs if owner.member and owner.member.ray_submission_id == job_id]
     strangers = [job for job in outsiders if any(_overlap(job, each) for each in own)]
     own = own or [
         job for job in outsiders if job_id in (job.job_id.hex(), job.config.metadata.get("job_submission_id"))
@@ -72,7 +71,8 @@ async def _placements(rpc: Rpc, job: Any, groups: list[Any], head_id: str, gaps:
             name = group.name or group.placement_group_id.hex()
             found.append(placement("bundle", name, bundle.node_id, placed_ms, moved=group.stats.scheduling_attempt > 1))
 
-    if lost := events.num_status_task_events_dropped + events.num_truncated:
+    # This counts what the limit has cut off too.
+    if lost := events.num_status_task_events_dropped:
         gaps.append(f"Ray has dropped its record of {lost} task attempts.")
     if nowhere := sum(not each.node_id for each in found):
         gaps.append(f"Ray no longer knows the node of {nowhere} tasks, actors or bundles.")

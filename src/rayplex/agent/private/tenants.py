@@ -9,17 +9,13 @@ from ray.core.generated import gcs_pb2
 from ray.core.generated import gcs_service_pb2 as gcs
 
 from rayplex.agent.private.cluster import UNPLACED_ACTOR_STATES
+from rayplex.agent.private.owners import Owners
 from rayplex.agent.private.rpc import Rpc
 from rayplex.agent.private.submissions import SUPERVISOR_PREFIX
 from rayplex.core.leftovers import Leftover
 from rayplex.runtime.environment import membership_in
 from rayplex.runtime.helpers import SERVE_CONTROLLER, SERVE_PROXY, is_helper
-from rayplex.runtime.membership import KV_NAMESPACE, METADATA_KEY, Membership, prefix_of, requests_key, tag_name
-
-
-def membership_of(job: Any) -> Membership | None:
-    encoded = job.config.metadata.get(METADATA_KEY)
-    return Membership.decode(encoded) if encoded else None
+from rayplex.runtime.membership import KV_NAMESPACE, prefix_of, requests_key, tag_name
 
 
 def actor_is_helper(actor: Any) -> bool:
@@ -37,30 +33,35 @@ def _nested_job(supervisor: Any, state: str) -> list[Leftover]:
 
 
 class Tenants:
-    def __init__(self, rpc: Rpc) -> None:
+    def __init__(self, rpc: Rpc, owners: Owners) -> None:
         self._rpc = rpc
+        self._owners = owners
 
-    async def detached(self) -> list[Leftover]:
+    async def detached(self, with_groups: bool = True) -> list[Leftover]:
         """Of all jobs, finished or not. Data's and Train's helpers belong to the virtual cluster, and are left out."""
-        members = {job.job_id: member for job in await self._rpc.job_table() if (member := membership_of(job))}
+        states = ("ALIVE", *UNPLACED_ACTOR_STATES)
+        actors = [
+            (each, state) for state in states for each in await self._rpc.actor_table(state=state) if each.is_detached
+        ]
+        table = await self._rpc.group_table() if with_groups else []
+        groups = [each for each in table if each.is_detached and each.state != each.REMOVED]
+        owners = await self._owners.of([*(each.job_id for each, _ in actors), *(g.creator_job_id for g in groups)])
         found = []
 
         def add(kind: str, own_id: bytes, work: Any, job_id: bytes, class_name: str, state: str) -> None:
-            if work.is_detached and (member := members.get(job_id)) and member.ray_submission_id:
+            if (member := owners[job_id].member) and member.ray_submission_id:
                 namespace = work.ray_namespace.removeprefix(member.prefix)
                 owner = (member.virtual_cluster_id, member.ray_submission_id)
                 found.append(Leftover(kind, own_id.hex(), work.name, namespace, class_name, state, *owner))
 
-        for state in ("ALIVE", *UNPLACED_ACTOR_STATES):
-            for actor in await self._rpc.actor_table(state=state):
-                if actor.class_name == "JobSupervisor":
-                    found += _nested_job(actor, state)
-                elif not actor_is_helper(actor) or actor.class_name in (SERVE_CONTROLLER, SERVE_PROXY):
-                    add("actor", actor.actor_id, actor, actor.job_id, actor.class_name, state)
-        for group in await self._rpc.group_table():
+        for actor, state in actors:
+            if actor.class_name == "JobSupervisor":
+                found += _nested_job(actor, state)
+            elif not actor_is_helper(actor) or actor.class_name in (SERVE_CONTROLLER, SERVE_PROXY):
+                add("actor", actor.actor_id, actor, actor.job_id, actor.class_name, state)
+        for group in groups:
             state = gcs_pb2.PlacementGroupTableData.PlacementGroupState.Name(group.state)
-            if state != "REMOVED":
-                add("placement_group", group.placement_group_id, group, group.creator_job_id, "", state)
+            add("placement_group", group.placement_group_id, group, group.creator_job_id, "", state)
         return found
 
     async def reap(self, ray_submission_ids: Collection[str]) -> list[Leftover]:
@@ -93,8 +94,7 @@ class Tenants:
         if leftover.kind != "placement_group":
             await self._rpc.kill_actor(bytes.fromhex(leftover.id))
         else:
-            request = gcs.RemovePlacementGroupRequest(placement_group_id=bytes.fromhex(leftover.id))
-            await self._rpc.call(self._rpc.groups.RemovePlacementGroup, request)
+            await self._rpc.remove_group(leftover.id)
 
     async def _forget_serve(self, prefix: str) -> None:
         """A later controller would bring the applications back from their checkpoints."""

@@ -1,6 +1,7 @@
 """Makes every `ray.init()` in a job join that job's virtual cluster, and hand the fence on to its workers."""
 
 import copy
+import json
 import os
 import sys
 import uuid
@@ -9,13 +10,13 @@ from typing import Any
 
 import ray
 from ray._private import services
-from ray._private.worker import SCRIPT_MODE, global_worker
+from ray._private.worker import SCRIPT_MODE, _post_init_hooks, global_worker
 from ray.core.generated.gcs_service_pb2 import GetAllNodeInfoRequest
 from ray.job_config import JobConfig
 
 from .. import environment
 from ..imports import after_import
-from ..membership import METADATA_KEY
+from ..membership import KV_NAMESPACE, METADATA_KEY, driver_key
 from . import identity
 from .patching import around
 
@@ -58,6 +59,19 @@ def install() -> None:
         return node
 
     after_import("ray.dashboard.modules.dashboard_sdk", _fence_nested_jobs)
+    _post_init_hooks.append(_note_driver)
+
+
+def _note_driver() -> None:
+    """Ray can find a submission's driver only by reading its record of every driver that ever ran."""
+    member = identity.current()
+    if member is None or global_worker.mode != SCRIPT_MODE or not member.ray_submission_id:
+        return
+    if global_worker.core_worker.get_job_config().metadata.get("job_submission_id") == member.ray_submission_id:
+        job_id, address = global_worker.current_job_id.hex(), global_worker.node_ip_address
+        note = json.dumps({"id": job_id, "node_ip_address": address, "pid": str(os.getpid())})
+        key = driver_key(member.ray_submission_id)
+        global_worker.gcs_client.internal_kv_put(key.encode(), note.encode(), False, KV_NAMESPACE.encode())
 
 
 def _fence_nested_jobs() -> None:

@@ -17,6 +17,7 @@ from . import identity, last_words
 from .patching import around
 
 _MOST_ROWS = 10_000
+_FEW_JOBS = 3
 _GLOO = "ray.util.collective.collective_group.torch_gloo_collective_group"
 
 
@@ -45,13 +46,16 @@ def _separate_collective_groups() -> None:
 
 @functools.lru_cache(maxsize=4096)
 def _is_own(job_id: str, member: Membership) -> bool:
-    if job_id == global_worker.current_job_id.hex():
-        return True
+    return job_id == global_worker.current_job_id.hex() or job_id in _own_jobs(member, only=job_id)
+
+
+def _own_jobs(member: Membership, only: str | None = None) -> set[str]:
+    """The GCS reads its whole job table for this, however little is asked for."""
     jobs = global_worker.gcs_client.get_all_job_info(
-        job_or_submission_id=job_id, skip_submission_job_info_field=True, skip_is_running_tasks_field=True
+        job_or_submission_id=only, skip_submission_job_info_field=True, skip_is_running_tasks_field=True
     )
-    encoded = next((job.config.metadata.get(METADATA_KEY) for job in jobs.values()), None)
-    return bool(encoded) and Membership.decode(str(encoded)).prefix == member.prefix
+    owners = ((job.job_id.hex(), job.config.metadata.get(METADATA_KEY)) for job in jobs.values())
+    return {job_id for job_id, encoded in owners if encoded and Membership.decode(encoded).prefix == member.prefix}
 
 
 def _narrow_state_api() -> None:
@@ -71,21 +75,27 @@ def _narrow_state_api() -> None:
         reply = original(client, endpoint, {**params, "limit": _MOST_ROWS} if limit else params, *args, **options)
         if isinstance(rows := reply.get("result"), list):
             nodes = total_resources_per_node() if endpoint.endswith("/nodes") else None
-            visible = [row for row in rows if _is_visible(row, member, nodes)]
+            job_ids = set(filter(None, map(_job_of, rows)))
+            own = _own_jobs(member) if len(job_ids) > _FEW_JOBS else {each for each in job_ids if _is_own(each, member)}
+            visible = [row for row in rows if _is_visible(row, member, nodes, own)]
             reply["result"] = [_plain(row, member) for row in visible[:limit]]
             reply["num_filtered"] -= len(rows) - len(visible)
         return reply
 
 
-def _is_visible(row: dict[str, Any], member: Membership, nodes: Any) -> bool:
+def _job_of(row: dict[str, Any]) -> str | None:
+    return row.get("job_id") or row.get("creator_job_id")
+
+
+def _is_visible(row: dict[str, Any], member: Membership, nodes: Any, own_jobs: set[str]) -> bool:
     if nodes is not None:
         return row["node_id"] in nodes
     if isinstance(row.get("runtime_env"), dict):
         # A submitted job, or a runtime environment.
         owner = membership_in(row["runtime_env"])
         return owner is not None and owner.prefix == member.prefix
-    job_id = row.get("job_id") or row.get("creator_job_id")
-    return _is_own(job_id, member) if job_id else "submission_id" not in row
+    job_id = _job_of(row)
+    return job_id in own_jobs if job_id else "submission_id" not in row
 
 
 def _plain(value: Any, member: Membership, key: str = "") -> Any:
