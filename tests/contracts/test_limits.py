@@ -138,3 +138,6 @@ def test_a_nodes_runtime_env_agent_does_not_grow_with_each_job(tmp_path):
     assert done.returncode == 0, done.stderr.decode()
     halfway, at_the_end = json.loads(done.stdout)
     assert halfway == at_the_end
+    # The launcher waits for an import by this name.
+    script = Path(ray.__file__).parent / "_private/runtime_env/agent/main.py"
+    assert "from runtime_env_agent import RuntimeEnvAgent" in script.read_text()
