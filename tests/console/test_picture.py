@@ -5,7 +5,7 @@ from tests.support.model import Model
 
 
 def looks(model, cluster_id):
-    return sorted((look.state, look.borrowed) for _, look in picture(model.board, cluster_id, ()).members())
+    return sorted((look.state, look.borrowed) for look in picture(model.board, cluster_id, ()).looks().elements())
 
 
 def test_what_is_held_above_the_guarantee_is_drawn_as_borrowed():
@@ -13,10 +13,11 @@ def test_what_is_held_above_the_guarantee_is_drawn_as_borrowed():
     model.create("team", {"a": 1}, divisible=True, max_nodes=3)
     model.submit("wide", "team", {"a": 3})
     assert [borrowed for _, borrowed in looks(model, "team")].count(True) == 2
-    assert [each.cluster.id for each in picture(model.board, "team", ()).children] == ["team##wide"]
+    assert [each.job for each in picture(model.board, "team", ()).tiles] == ["wide"] * 3
+    assert [borrowed for _, borrowed in looks(model, "team##wide")].count(True) == 2
 
     (hidden,) = picture(model.board, PRIMARY, {"team"}).children
-    assert (len(hidden.nodes), hidden.children) == (3, [])
+    assert ([each.job for each in hidden.tiles], hidden.children) == ([""] * 3, [])
 
 
 def test_dead_and_draining_nodes_stay_with_their_holder():
@@ -26,3 +27,7 @@ def test_dead_and_draining_nodes_stay_with_their_holder():
     model.remove_nodes("team", ["a0"], Draining())
     model.kill("a1")
     assert looks(model, "team") == [("dead", False), ("draining", False), ("idle", False)]
+    assert {each.state for each in picture(model.board, "team", (), with_the_dead=False).looks()} == {
+        "draining",
+        "idle",
+    }

@@ -2,7 +2,6 @@
 
 import contextlib
 import time
-from dataclasses import asdict
 from datetime import datetime, timezone
 from typing import Any
 
@@ -12,9 +11,9 @@ from rayplex.cli.base import Command, Parsed, with_client
 from rayplex.cli.output import echo_csv, echo_data, format_option_with, table
 from rayplex.client import Client
 from rayplex.core import quantities
+from rayplex.core.usage_report import HOURS, total_of
 
 _BY = {"virtual_cluster": "virtual_cluster_id", "user": "user", "node_type": "node_type"}
-_HOURS = [f"{what}_hours_{how}" for what in ("node", "cpu", "gpu") for how in ("held", "used")]
 
 
 def fields(text: str) -> list[str]:
@@ -54,10 +53,11 @@ def usage(client: Client, output_format: str, **query: Any) -> None:
     """Show the node, CPU and GPU hours held and used, queue waits and cost."""
     if (query["since_ms"] or 0) >= (query["until_ms"] or float("inf")):
         raise click.UsageError("--since must be before --until.")
-    found = [{"period": _utc(each.period_start_ms), **asdict(each)} for each in client.get_usage(**query)]
+    report = client.get_usage(**query)
+    found = [{"period": _utc(each.period_start_ms), **vars(each)} for each in report]
     keys = [*(["period"] if query["period"] else []), *query["by"]]
     priced = any(row["cost"] is not None for row in found)
-    columns = [*keys, *_HOURS, "jobs_started", "mean_wait_s", *(["cost"] if priced or output_format == "csv" else [])]
+    columns = [*keys, *HOURS, "jobs_started", "mean_wait_s", *(["cost"] if priced or output_format == "csv" else [])]
     if output_format in ("json", "yaml"):
         echo_data(found, output_format)
     elif output_format == "csv":
@@ -65,14 +65,8 @@ def usage(client: Client, output_format: str, **query: Any) -> None:
     elif not found:
         click.echo("No usage on record")
     else:
-        rows = [*found, {keys[0]: "(total)", **_total(found)}] if keys else found
-        click.echo(table([{name: _rounded(row.get(name)) for name in columns} for row in rows]))
-
-
-def _total(rows: list[dict[str, Any]]) -> dict[str, Any]:
-    total = {name: sum(row[name] or 0 for row in rows) for name in (*_HOURS, "jobs_started", "cost")}
-    waited_s = sum(row["jobs_started"] * (row["mean_wait_s"] or 0) for row in rows)
-    return {**total, "mean_wait_s": waited_s / total["jobs_started"] if total["jobs_started"] else None}
+        rows = [*found, {**vars(total_of(report)), **dict.fromkeys(keys), keys[0]: "(total)"}] if keys else found
+        click.echo(table([{name: _rounded(row[name]) for name in columns} for row in rows]))
 
 
 def _rounded(value: object) -> object:

@@ -27,6 +27,7 @@ TEMPLATES = Environment(
     auto_reload=False,
 )
 TEMPLATES.globals.update(ADMIN=Role.ADMIN, DEFAULT_GROUP=DEFAULT_GROUP, PRIMARY=PRIMARY, STATIC=STATIC, zip=zip)
+TEMPLATES.globals["CHOICE"] = "{choice}"
 TEMPLATES.filters.update(
     {
         name: function

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from string import Formatter
 from typing import TYPE_CHECKING
 from urllib.parse import quote, urlencode
@@ -45,9 +45,7 @@ def action(path: str, public: bool = False, takes_files: bool = False) -> Callab
 
 def url(name: str, context: Mapping[str, object], given: Mapping[str, object]) -> str:
     """`context` fills the parts of the path that are not `given`. What else is given goes into the query."""
-    parts = _parts(name)
-    path = _PATHS[name].format_map({part: _quoted(given[part] if part in given else context[part]) for part in parts})
-    return with_query(path, {key: value for key, value in given.items() if key not in parts})
+    return _url(name, tuple(context.items()), tuple(given.items()))
 
 
 def with_query(path: str, query: Mapping[str, object]) -> str:
@@ -61,11 +59,9 @@ def _add(endpoint: Endpoint) -> Handler:
     return endpoint.handle
 
 
-@cache
-def _parts(name: str) -> list[str]:
-    return [part for _, part, _, _ in Formatter().parse(_PATHS[name]) if part]
-
-
-@lru_cache(maxsize=4096)
-def _quoted(part: object) -> str:
-    return quote(str(part), safe="")
+@lru_cache(maxsize=2**14)
+def _url(name: str, context: tuple[tuple[str, object], ...], given: tuple[tuple[str, object], ...]) -> str:
+    """A page has hundreds, and mostly the same at each refresh."""
+    parts, known = [part for _, part, _, _ in Formatter().parse(_PATHS[name]) if part], dict(context + given)
+    path = _PATHS[name].format_map({part: quote(str(known[part]), safe="") for part in parts})
+    return with_query(path, {key: value for key, value in given if key not in parts})

@@ -25,7 +25,7 @@ def settings_context(visit: Visit, old: Definition | None) -> dict[str, Any]:
     """A refresh says in its query which cluster is selected now."""
     plane, binding = visit.plane, old.binding if old else None
     standalone = (each for each in plane.clusters.all(visit.workspace) if not each.record.run_uid)
-    ready = {each.record.uid: each for each in standalone if each.health().status is ClusterStatus.READY}
+    ready = {each.record.uid: each for each in standalone if each.status is ClusterStatus.READY}
     bound = plane.clusters.with_uid(binding.uid) if binding else None
     chosen = ready.get(visit.query.get("cluster", "")) or bound
     return {

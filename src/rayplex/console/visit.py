@@ -106,19 +106,21 @@ class Visit:
         among = list(among)
         return given if (given := self.query.get(name, "")) in among else default or among[0]
 
-    def skipped(self, size: int = PAGE_ROWS) -> int:
-        return size * ((self.number("page", 10**6) or 1) - 1)
+    def skipped(self, size: int = PAGE_ROWS, key: str = "page") -> int:
+        """`key` is where the query has the number of the page."""
+        return size * ((self.number(key, 10**6) or 1) - 1)
 
-    def rows(self, everything: Iterable[_T]) -> Rows[_T]:
-        return self.rows_from(list(islice(everything, self.skipped(), self.skipped() + PAGE_ROWS + 1)))
+    def rows(self, everything: Iterable[_T], size: int = PAGE_ROWS, key: str = "page") -> Rows[_T]:
+        skipped = self.skipped(size, key)
+        return self.rows_from(list(islice(everything, skipped, skipped + size + 1)), size, key)
 
-    def rows_from(self, found: Sequence[_T], size: int = PAGE_ROWS) -> Rows[_T]:
+    def rows_from(self, found: Sequence[_T], size: int = PAGE_ROWS, key: str = "page") -> Rows[_T]:
         """`found` starts at this page, and has one row too many if there is a next."""
-        page = self.skipped(size) // size + 1
+        page = self.skipped(size, key) // size + 1
         return Rows(
             found[:size],
-            self.here(page=page - 1) if page > 1 else None,
-            self.here(page=page + 1) if found[size:] else None,
+            self.here(**{key: page - 1}) if page > 1 else None,
+            self.here(**{key: page + 1}) if found[size:] else None,
         )
 
     def rows_before(self, found: Sequence[_T], last: object) -> Rows[_T]:

@@ -1,9 +1,10 @@
 """Values as pages show them, and as forms take them back. The public functions are the templates' filters."""
 
+import html
 import re
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any
 
@@ -32,11 +33,22 @@ _TONES = {
     "bad": ("UNHEALTHY", "FAILED", "outside", "bypassed", "dead"),
 }
 _TONE_OF = {status: tone for tone, statuses in _TONES.items() for status in statuses}
+_CONTROLS = {
+    "up": "Start, on its page,",
+    "cluster start": "Start, on its page,",
+    "cluster logs": "Diagnostic Logs",
+    "cluster cleanup": "Clean Up Resources",
+    "job release": "Release",
+    "task resume": "Resume",
+    "task update": "Task Resource Configuration",
+}
+"""What does in the console what each command does."""
+_COMMAND = re.compile(rf"`rayplex ({'|'.join(_CONTROLS)})(?: [^`]*)?`")
 
 
 def sentence(message: str) -> str:
     """A message in the console's words. It may start with a name, whose case must stay."""
-    cause = message.removeprefix("Invalid request, ").replace(PRIMARY, "Primary").replace("No enough", "Not enough")
+    cause = _as_on_screen(message.removeprefix("Invalid request, ")).replace("No enough", "Not enough")
     if _OPENING_WORD.match(cause):
         cause = cause[0].upper() + cause[1:]
     return cause if cause.endswith((".", "?")) else f"{cause}."
@@ -44,13 +56,21 @@ def sentence(message: str) -> str:
 
 def prose(message: str | None) -> Markup:
     """Messages put commands between backticks."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape((message or "").replace(PRIMARY, "Primary")))))
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(_as_on_screen(message or "")))))
 
 
 def status(value: Enum | str) -> Markup:
     """Each tone also has a shape of its own."""
     word = value.value if isinstance(value, Enum) else value
     return Markup(f'<span class="status {_TONE_OF.get(word, "quiet")}">{escape(word)}</span>')
+
+
+def options(offered: Iterable[tuple[object, object]], current: object) -> Markup:
+    """Of a selector, which can have a thousand. A template's loop would take several times as long."""
+    written = (
+        (html.escape(str(value)), " selected" * (value == current), html.escape(str(text))) for value, text in offered
+    )
+    return Markup("".join(f'<option value="{value}"{flag}>{text}</option>' for value, flag, text in written))
 
 
 def moment(at_ms: int | None, style: str = "time") -> Markup:
@@ -110,3 +130,7 @@ def plain(log: str) -> str:
 def marked(text: str, wanted: str) -> Markup:
     parts = re.split(f"({re.escape(wanted)})", text, flags=re.IGNORECASE)
     return Markup().join(Markup("<mark>%s</mark>") % part if index % 2 else part for index, part in enumerate(parts))
+
+
+def _as_on_screen(message: str) -> str:
+    return _COMMAND.sub(lambda found: _CONTROLS[found[1]], message).replace(PRIMARY, "Primary")

@@ -81,7 +81,7 @@ class LiveCluster:
     @property
     def takes_room(self) -> bool:
         """Whether it counts toward its workspace's quotas."""
-        waits_suspended = not self.backend.has_agent and self.health().status is ClusterStatus.SUSPENDED
+        waits_suspended = not self.backend.has_agent and self.status is ClusterStatus.SUSPENDED
         return not (self.record.suspended or self.record.attached or waits_suspended)
 
     @property
@@ -89,23 +89,28 @@ class LiveCluster:
         """Whether its RayJob has gone."""
         return bool((seen := self.backend.observe(self.record)) and seen.orphaned)
 
+    @property
+    def status(self) -> ClusterStatus:
+        """That of its health, without the cost of counting its workers."""
+        if seen := self.backend.observe(self.record):
+            return self._health_as(seen).status
+        is_broken = self.record.phase is ClusterStatus.READY and (
+            self.connection.now is None
+            or self.backend.head_has_ended(self.record)
+            or (self.start_failure and not self.has_its_workers())
+        )
+        return ClusterStatus.UNHEALTHY if is_broken else self.record.phase
+
     def health(self) -> Health:
         if seen := self.backend.observe(self.record):
             return self._health_as(seen)
-        connected, status, message = self.connection.now is not None, self.record.phase, None
+        connected, status, message = self.connection.now is not None, self.status, None
         ready, desired = len(self._ready_workers()) if connected else 0, self._desired_workers()
         if self.record.starting:
             message = "Starting the workers." if connected else "Starting the head."
-        elif status is not ClusterStatus.READY:
-            pass
-        elif (
-            not connected
-            or self.backend.head_has_ended(self.record)
-            or (self.start_failure and not self.has_its_workers())
-        ):
-            status = ClusterStatus.UNHEALTHY
+        elif status is ClusterStatus.UNHEALTHY:
             message = self.start_failure or self.connection.problem or "The head or its agent is not answering."
-        elif ready < desired and not self.record.attached:
+        elif status is ClusterStatus.READY and ready < desired and not self.record.attached:
             message = self.fleet.problem or f"Starting {desired - ready} more."
         return Health(status, message, ready, desired)
 

@@ -84,7 +84,7 @@ class ClusterAdmin:
         async with self._workspaces.changing(cluster.record.workspace):
             if not cluster.record.suspended:
                 raise ConflictError(
-                    f"The cluster {old.name} is {cluster.health().status.value}, and only a SUSPENDED one can be "
+                    f"The cluster {old.name} is {cluster.status.value}, and only a SUSPENDED one can be "
                     "edited. Stop it first; `rayplex cluster scale` changes its worker counts while it runs."
                 )
             spec = self._clusters.resolved(old.workspace, spec)

@@ -60,6 +60,9 @@ class Clusters:
     def all(self, workspace: str | None = None) -> list[LiveCluster]:
         return [self._all[self._uids[key]].cluster for key in sorted(self._uids) if workspace in (None, key[0])]
 
+    def names(self, workspace: str) -> list[str]:
+        return sorted(name for within, name in self._uids if within == workspace)
+
     def with_uid(self, uid: str | None) -> LiveCluster | None:
         return self._all[uid].cluster if uid is not None and uid in self._all else None
 

@@ -104,7 +104,7 @@ class Tasks:
         return cluster
 
     def ready_target(self, binding: Binding) -> LiveCluster:
-        if (status := (cluster := self.target(binding)).health().status) is not ClusterStatus.READY:
+        if (status := (cluster := self.target(binding)).status) is not ClusterStatus.READY:
             raise ConflictError(f"The cluster {binding.cluster} is {status.value}, and a task needs it to be READY.")
         return cluster
 

@@ -1,12 +1,15 @@
 """Usage as users ask for it: in hours, by some of an account's fields, for each period."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, timedelta
 from enum import Enum
+from operator import attrgetter
+from typing import Any
 
 from rayplex.core.metering import DAY_MS, HOUR_MS, Account, Amounts
 
+HOURS = [f"{what}_hours_{how}" for what in ("node", "cpu", "gpu") for how in ("held", "used")]
 _EPOCH = date(1970, 1, 1)
 
 
@@ -67,13 +70,22 @@ def report(
     for at_ms, account, amounts in totals:
         cluster_id, user, node_type = (account[name] if name in by else None for name in Account._fields)
         key = period.start_of(at_ms) if period and at_ms is not None else None, cluster_id, user, node_type
-        so_far, cost = sums.get(key, (Amounts(), None))
+        so_far, cost = sums.get(key, (None, None))
         if (price := prices[account["cluster_uid"]].get(account["node_type"])) is not None:
             cost = (cost or 0) + price * amounts.node_held / 3600
-        sums[key] = so_far.plus(amounts), cost
+        sums[key] = so_far.plus(amounts) if so_far else amounts, cost
     return [
         _row(key, *sums[key]) for key in sorted(sums, key=lambda key: tuple(filter(lambda part: part is not None, key)))
     ]
+
+
+def total_of(rows: Sequence[UsageRow]) -> UsageRow:
+    """It has the period and the account of the first."""
+    sums: dict[str, Any] = {name: sum(map(attrgetter(name), rows)) for name in (*HOURS, "jobs_started")}
+    waited_s = sum(row.jobs_started * (row.mean_wait_s or 0) for row in rows)
+    costs = [row.cost for row in rows if row.cost is not None]
+    mean_wait_s = waited_s / sums["jobs_started"] if sums["jobs_started"] else None
+    return replace(rows[0], **sums, mean_wait_s=mean_wait_s, cost=sum(costs) if costs else None)
 
 
 def _row(key: tuple[int | None, str | None, str | None, str | None], amounts: Amounts, cost: float | None) -> UsageRow:

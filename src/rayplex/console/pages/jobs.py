@@ -152,7 +152,7 @@ async def hold_job(visit: Visit) -> Response:
 def list_context(visit: Visit) -> dict[str, object]:
     cluster = visit.cluster
     return {
-        "open_to_user": usable_virtual_clusters(cluster, visit.rights),
+        "open_to_user": partial(usable_virtual_clusters, cluster, visit.rights),
         "why_not": partial(_why_not, visit),
         "cannot_submit": refusal(lambda: visit.rights.require_use(PRIMARY))
         or refusal(cluster.jobs.require_open_to_users)

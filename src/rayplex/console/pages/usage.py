@@ -3,7 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from starlette.responses import Response
 
@@ -13,7 +13,7 @@ from rayplex.console.words import HUES
 from rayplex.control.clock import now_ms
 from rayplex.core.access import Role
 from rayplex.core.metering import HOUR_MS, IDLE
-from rayplex.core.usage_report import Period, Query, UsageRow
+from rayplex.core.usage_report import Period, Query, UsageRow, total_of
 
 _SPANS = {
     Period.HOUR: ("24 hours", 24),
@@ -45,24 +45,19 @@ class Chart:
 @page(WORKSPACE + "/usage")
 async def usage(visit: Visit) -> Response:
     plane, is_admin = visit.plane, visit.user.has(Role.ADMIN, visit.workspace)
-    choices = [("", "All clusters")] * is_admin + [
-        (each.record.name,) * 2 for each in plane.clusters.all(visit.workspace)
-    ]
+    choices = [("", "All clusters")] * is_admin + [(each, each) for each in plane.clusters.names(visit.workspace)]
     if not choices:
         return visit.render("no_cluster.html", title="Usage")
     name = visit.choice("cluster", dict(choices))
     period = Period(visit.choice("period", (each.value for each in Period)))
     by, measure = visit.choice("by", _GROUPS), visit.choice("measure", _MEASURES)
 
-    async def report(query: Query) -> list[UsageRow]:
-        if not name:
-            return await plane.cluster_admin.usage(visit.user, visit.workspace, query)
-        cluster = plane.clusters.get(visit.user, visit.workspace, name)
-        return await cluster.accounting.usage(cluster.rights(visit.user), query)
-
     starts = _starts(period)
-    query = Query(starts[0], now_ms() + HOUR_MS, [by], None)
-    rows, totals = await report(query), await report(replace(query, by=[]))
+    query = Query(starts[0], now_ms() + HOUR_MS, [by], period)
+    found, groups = await _report(visit, name, query), defaultdict[str, list[UsageRow]](list)
+    for row in found:
+        groups[getattr(row, by)].append(row)
+    totals = [total_of(groups[each]) for each in sorted(groups)]
     return visit.render(
         "usage.html",
         chosen={"cluster": name, "period": period.value, "by": by, "measure": measure},
@@ -70,10 +65,17 @@ async def usage(visit: Visit) -> Response:
         periods={each.value: f"Last {label}, by {each.value}" for each, (label, _) in _SPANS.items()},
         groups=_GROUPS,
         measures=_MEASURES,
-        total=totals[0] if totals else None,
-        rows=sorted(rows, key=lambda row: -(getattr(row, measure) or 0)),
-        chart=chart_of(await report(replace(query, period=period)), starts, by, measure),
+        total=total_of(totals) if totals else None,
+        rows=visit.rows(sorted(totals, key=lambda row: -(getattr(row, measure) or 0))),
+        chart=chart_of(found, starts, by, measure),
     )
+
+
+async def _report(visit: Visit, cluster_name: str, query: Query) -> list[UsageRow]:
+    if not cluster_name:
+        return await visit.plane.cluster_admin.usage(visit.user, visit.workspace, query)
+    cluster = visit.plane.clusters.get(visit.user, visit.workspace, cluster_name)
+    return await cluster.accounting.usage(cluster.rights(visit.user), query)
 
 
 def _starts(period: Period) -> list[int]:

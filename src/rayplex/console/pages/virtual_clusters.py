@@ -17,6 +17,8 @@ from rayplex.core.tree import Kind, VirtualCluster
 VIRTUAL_CLUSTER = CLUSTER + "/virtual-clusters/{virtual_cluster}"
 _MOST_TILES = 64
 """More nodes than this are drawn small."""
+_MOST_PARTS = 48
+"""The children on one page of a picture."""
 _MOST_EVENTS = 30
 
 
@@ -36,9 +38,10 @@ async def virtual_cluster(visit: Visit) -> Response:
     events = None
     if rights.sees_into(shown.id):
         events = await cluster.accounting.events_of_virtual_cluster(rights, shown.id, _MOST_EVENTS)
+    nodes = cluster.partition.nodes(rights, shown.id, visit.skipped() + PAGE_ROWS + 1)
     return visit.render(
         "virtual_clusters/details.html",
-        rows=visit.rows(cluster.partition.nodes(rights, shown.id, visit.skipped() + PAGE_ROWS + 1)),
+        rows=visit.rows(each for each in nodes if not (cluster.record.halting and each.state == "dead")),
         settings=settings_of(shown.policy),
         events=events,
         **_picture(visit, shown.id),
@@ -75,30 +78,32 @@ def why_not_administered(visit: Visit, cluster_id: str) -> str | None:
 
 
 def _picture(visit: Visit, cluster_id: str) -> dict[str, object]:
-    board, health = visit.cluster.desk.board, visit.cluster.health()
-    root = picture(board, cluster_id, set(visit.rights.hidden()))
-    looks = [look for _, look in root.members()]
+    cluster, board = visit.cluster, visit.cluster.desk.board
+    # The nodes of a cluster that was stopped have not died, and are not missed.
+    is_stopped = cluster.record.halting
+    root = picture(board, cluster_id, set(visit.rights.hidden()), with_the_dead=not is_stopped)
+    looks, states = root.looks(), Counter[str]()
+    for look, count in looks.items():
+        states[look.state] += count
     return {
         "root": root,
+        "parts": visit.rows(root.children, _MOST_PARTS, "parts"),
         "tree": board.tree,
-        "small": len(looks) > _MOST_TILES,
+        "is_stopped": is_stopped,
+        "small": looks.total() > _MOST_TILES,
         "alike": _alike,
-        "states": Counter(look.state for look in looks),
-        "borrowed": sum(look.borrowed for look in looks),
+        "states": states,
+        "borrowed": sum(count for look, count in looks.items() if look.borrowed),
         "queued": {each: count for each, count in board.queued_for.items() if visit.rights.sees_into(each)},
         "hues": hues(visit),
-        "health": None if health.status is ClusterStatus.READY else health,
+        "health": None if cluster.status is ClusterStatus.READY else cluster.health(),
         "why_not": partial(why_not_administered, visit),
     }
 
 
 def _alike(branch: Branch) -> list[tuple[Look, int]]:
-    """Its own and its jobs' nodes, counted by how they look when they are small."""
-    nodes = [
-        *branch.nodes,
-        *(each for child in branch.children if child.cluster.kind is Kind.JOB for each in child.nodes),
-    ]
+    """Its tiles, counted by how they look when they are small."""
     counts = Counter[Look]()
-    for look, count in Counter(look for _, look in nodes).items():
+    for look, count in Counter(each.look for each in branch.tiles).items():
         counts[look._replace(load=round(look.load, -1))] += count
     return sorted(counts.items())

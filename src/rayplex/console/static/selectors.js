@@ -4,7 +4,7 @@ const STEPPING_KEYS = /^(Arrow.+|Home|End|Page.+|\S)$/;
 
 document.addEventListener("change", ({ target }) => {
   if (!target.matches("select[data-go]")) return;
-  location.assign(target.selectedOptions[0].dataset.href ?? target.dataset.go.replace("%2A", target.value));
+  location.assign(target.dataset.go.replace(encodeURIComponent("{choice}"), encodeURIComponent(target.value)));
 });
 
 // In a closed one, each of these keys is a choice, and would leave the page. In its list only Enter is.
