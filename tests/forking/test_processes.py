@@ -4,6 +4,7 @@ import psutil
 import pytest
 import ray
 
+from tests.forking.marks import needs_forked_workers
 from tests.support.deployment import eventually, is_alive
 from tests.support.probe import hear, tell, until
 
@@ -46,6 +47,7 @@ def started(plex):
     return member, program, {name: list(map(psutil.Process, each)) for name, each in pids.items()}
 
 
+@needs_forked_workers
 def test_kill_and_stop_end_forked_processes_and_their_children(plex):
     _, program, processes = started(plex)
     program.tell("kill")
@@ -56,6 +58,7 @@ def test_kill_and_stop_end_forked_processes_and_their_children(plex):
     eventually(lambda: not any(map(is_alive, processes["kept"] + processes["driver"])))
 
 
+@needs_forked_workers
 def test_a_dead_raylet_takes_them_with_it(plex):
     member, _, processes = started(plex)
     server = fork_server(plex, member)
@@ -70,6 +73,7 @@ def is_forked():
     return ray.get(ray.remote(lambda: "_fork_server" in sys.modules).remote())
 
 
+@needs_forked_workers
 def test_jobs_outlive_the_fork_server_and_it_comes_back(plex):
     member, program, _ = started(plex)
     plex.kill(eventually(lambda: fork_server(plex, member)))
@@ -132,6 +136,7 @@ def test_an_admins_module_is_preloaded_and_an_upgrade_is_seen(new_home, tmp_path
     eventually(lambda: home.run(look) == [22, True])
 
 
+@needs_forked_workers
 def test_the_memory_monitor_kills_a_forked_worker(new_home):
     def hog():
         def allocate():

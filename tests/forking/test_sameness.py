@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from rayplex.runtime.forking.stub import SOCKET
+from tests.forking.marks import needs_forked_workers
 from tests.support.deployment import Deployment
 
 PROBES = Path(__file__).with_name("probes.py")
@@ -47,6 +48,7 @@ def comparable(same):
     return json.loads(re.sub(r"/tmp/rpx[^:\"]*?/session_[^/]*", "SESSION", json.dumps(same)))
 
 
+@needs_forked_workers
 def test_drivers_and_workers_are_the_same_either_way(forked, fresh):
     def probe(home):
         ended, log = run(
@@ -124,11 +126,13 @@ def test_a_variable_that_is_read_at_start_up_takes_effect(forked, variable, valu
     assert evaluate(forked, expression, env_vars={variable: value}) == [[expected, False]] * 2
 
 
+@needs_forked_workers
 def test_a_variable_that_a_program_sets_before_its_imports_takes_effect(forked):
     opening = "import os\nos.environ['RAY_DEDUP_LOGS'] = '0'\nimport ray"
     assert evaluate(forked, "ray._private.ray_constants.RAY_DEDUP_LOGS", opening) == [[False, False], [True, True]]
 
 
+@needs_forked_workers
 def test_thread_counts_follow_the_job_without_a_fresh_start(forked, fresh):
     count = "__import__('probes').describe()['same']['threads'][:2]"
     for threads in ("1", "2"):
@@ -142,6 +146,7 @@ def test_a_module_that_shadows_a_preloaded_one_is_the_one_imported(forked, tmp_p
     assert evaluate(forked, "__import__('starlette').MINE", working_dir=tmp_path) == [[True, False]] * 2
 
 
+@needs_forked_workers
 def test_a_compound_command_goes_to_the_shell(forked):
     assert evaluate(forked, "__import__('os').environ.get('X')", command="X=1 python -c {} && true") == [
         ["1", False],
@@ -149,6 +154,7 @@ def test_a_compound_command_goes_to_the_shell(forked):
     ]
 
 
+@needs_forked_workers
 def test_threads_that_import_a_deferred_library_together_all_get_it(forked):
     opening = (
         "import ray\nfrom concurrent.futures import ThreadPoolExecutor\n"
