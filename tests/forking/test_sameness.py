@@ -93,7 +93,8 @@ def test_a_driver_ends_the_same_way(forked, fresh, tmp_path, ending):
 
     assert ("forked: True" in our_log, "forked: False" in their_log) == (True, True)
     assert output(our_log) == output(their_log)
-    assert ours.driver_exit_code == theirs.driver_exit_code
+    # An older Python forgets an interrupt, and exits with 1, when Ray's clean-up imports what a fork already has.
+    assert ours.driver_exit_code == (130 if "Interrupt" in ending else theirs.driver_exit_code)
 
 
 def evaluate(home, expression, opening="import ray", command="python -c {}", **runtime_env):

@@ -11,7 +11,7 @@ import signal
 import socket
 import sys
 from importlib.machinery import SourceFileLoader
-from types import ModuleType
+from types import ModuleType, TracebackType
 from typing import Any
 
 from .launch import Launch
@@ -115,6 +115,17 @@ def run(launch: Launch) -> None:
     except SystemExit:
         raise
     except BaseException as error:
-        traceback = error.__traceback__ and error.__traceback__.tb_next
-        sys.excepthook(type(error), error.with_traceback(traceback), traceback)
-        raise SystemExit(1) from None
+        _report_from(error.__traceback__ and error.__traceback__.tb_next)
+        # The interpreter chooses the exit status, which for a KeyboardInterrupt depends on its release.
+        raise
+
+
+def _report_from(traceback: TracebackType | None) -> None:
+    """Have the uncaught exception shown with only the program's own frames."""
+    hook = sys.excepthook
+
+    def report(kind: type[BaseException], error: BaseException, _: object) -> None:
+        sys.excepthook = hook
+        hook(kind, error.with_traceback(traceback), traceback)
+
+    sys.excepthook = report
