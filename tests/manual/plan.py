@@ -21,18 +21,11 @@ NOT_RUN = {
     "own-machines.md": {
         "rayplex node start": "It needs several machines. test_attach.py does the same on several hosts."
     },
+    "ray-programs.md": {"serve deploy": "It is slow, and test_serve.py runs these commands with an application."},
 }
-"""For each page: some text that only that block has, and why it cannot be run."""
+"""For each page: some text that only that block has, and why it is not run."""
 
-GIVEN = {
-    "ray-programs.md": """
-        rayplex vcluster create --id ads --replica-sets '{"a": 1}'
-        rayplex job submit --submission-id ID -- true
-        python -m zipfile --create examples.zip examples
-        application="import_path: 'serve_app:app', runtime_env: {working_dir: 'file://$PWD/examples.zip'}"
-        echo "applications: [{$application}]" > config.yaml
-    """,
-}
+GIVEN = {"ray-programs.md": "rayplex job submit --submission-id ID -- true"}
 """What a page takes for granted that its reader has."""
 
 
