@@ -4,25 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rayplex.control.clock import now_ms
-from rayplex.control.cluster import LiveCluster
+from rayplex.control.cluster import Health, LiveCluster
 from rayplex.control.plane import ControlPlane
 from rayplex.core.access import Rights
-from rayplex.core.clusters import ClusterSpec, ClusterStatus, ClusterType
+from rayplex.core.clusters import ClusterSpec, ClusterType
 
 
 @dataclass(frozen=True)
-class ClusterOverview:
+class ClusterOverview(Health):
     workspace: str
     name: str
     uid: str
     type: ClusterType
-    status: ClusterStatus
-    message: str | None
     task_status: str | None
     task: str | None
     run: int | None
-    ready_workers: int
-    desired_workers: int
     ray_version: str | None
     agent_version: str | None
     image: str | None

@@ -1,15 +1,15 @@
 """Published tasks that run as services."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field, StrictInt
+from pydantic import Field, StrictInt
 
 from rayplex.api.native.clusters import DiagnosticsModel
 from rayplex.api.native.tasks import TASK
 from rayplex.api.requests import WORKSPACE, Body, Caller, Plane
 from rayplex.control.plane import ControlPlane
-from rayplex.core.serving import Deployment, Service, ServiceStatus
+from rayplex.core.serving import Service, ServiceHealth
 
 router = APIRouter()
 
@@ -22,16 +22,11 @@ class NewDeployment(Body):
     route_prefix: str | None = Field(None, max_length=1000)
 
 
-class ServiceModel(BaseModel):
+@dataclass(frozen=True)
+class ServiceModel(ServiceHealth):
     task: str
     name: str
     version: int
-    status: ServiceStatus
-    message: str | None
-    serving: bool
-    endpoint: str
-    ready_endpoints: int
-    deployments: Sequence[Deployment]
     import_path: str
     route_prefix: str
     user: str
