@@ -11,6 +11,7 @@ import pytest
 from sqlalchemy import func, select, text
 from sqlalchemy.exc import IntegrityError
 
+from rayplex.control import accounting
 from rayplex.core.access import Rights, Role, User
 from rayplex.core.audit_log import Entry
 from rayplex.core.clusters import AgentAddress, ClusterSpec, WorkerGroup
@@ -22,6 +23,7 @@ from rayplex.core.runs import Phase
 from rayplex.core.scheduling.outcome import Event, Move, Outcome
 from rayplex.core.secrets import Secret
 from rayplex.core.tree import Drain, DrainCause, Kind, Node, VirtualCluster, primary_cluster
+from rayplex.core.usage_report import Query
 from rayplex.core.workspaces import Workspace
 from rayplex.store import accounts, audit_log, clusters, jobs, schedules, schema, tasks, timeline, trees, usage
 from rayplex.store.database import Database
@@ -192,6 +194,18 @@ def test_usage_adds_up_by_period(do):
         (start + day_ms, "ann", 2**25 + 1),
     ]
     assert do(schedules.load, "c1").metered_until_ms == NOW_MS
+    assert (do(usage.hours, ["c1"]), do(usage.hours, ["other"])) == (range(start, start + day_ms + 1), range(0))
+
+
+def test_a_report_of_many_days_counts_each_hour_once(do, database):
+    start, ann = NOW_MS - NOW_MS % HOUR_MS, Account("p", "ann", "a")
+    do(usage.add, "c1", {(start + hour * HOUR_MS, ann): Amounts(3600) for hour in range(1000)}, NOW_MS)
+
+    def held(since_ms, until_ms):
+        (row,) = asyncio.run(accounting.report(database, {"c1": {}}, Query(since_ms, until_ms, [], None)))
+        return row.node_hours_held
+
+    assert (held(0, 2**47), held(start + HOUR_MS + 1, start + 900 * HOUR_MS)) == (1000, 899)
 
 
 def test_runs_are_paged_and_go_with_their_task(do):

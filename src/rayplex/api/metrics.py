@@ -1,7 +1,8 @@
 """The page that Prometheus scrapes."""
 
+import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable
 
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
@@ -33,18 +34,16 @@ _GAUGES = {
 async def get_metrics(plane: Plane, caller: Caller) -> Response:
     registry = CollectorRegistry(auto_describe=False)
     registry.register(
-        _Clusters([each for each in plane.clusters.all() if caller.has(Role.VIEWER, each.record.workspace)])
+        _Snapshot(each for each in plane.clusters.all() if caller.has(Role.VIEWER, each.record.workspace))
     )
-    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
+    # Writing the text takes most of the time, and other requests need not wait for that.
+    return Response(await asyncio.to_thread(generate_latest, registry), media_type=CONTENT_TYPE_LATEST)
 
 
-class _Clusters(Collector):
-    def __init__(self, clusters: Sequence[LiveCluster]) -> None:
-        self._clusters = clusters
-
-    def collect(self) -> Iterator[Metric]:
+class _Snapshot(Collector):
+    def __init__(self, clusters: Iterable[LiveCluster]) -> None:
         metrics = {name: Metric(f"rayplex_{name}", meaning, "gauge") for name, meaning in _GAUGES.items()}
-        for cluster in self._clusters:
+        for cluster in clusters:
             where = {"workspace": cluster.record.workspace, "cluster": cluster.record.name}
             for (name, *about), value in _gauges(cluster).items():
                 labels = dict(zip(("virtual_cluster", "node_type"), about, strict=False))
@@ -52,7 +51,10 @@ class _Clusters(Collector):
             for counted in cluster.desk.statistics.collect():
                 metric = metrics.setdefault(counted.name, Metric(counted.name, counted.documentation, counted.type))
                 metric.samples += (each._replace(labels={**where, **each.labels}) for each in counted.samples)
-        return iter(metrics.values())
+        self._metrics = metrics
+
+    def collect(self) -> Iterable[Metric]:
+        return self._metrics.values()
 
 
 def _gauges(cluster: LiveCluster) -> Counter[tuple[str, ...]]:

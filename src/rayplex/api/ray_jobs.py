@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse, StreamingResponse
 
 from rayplex import __version__
 from rayplex.api.native import packages
-from rayplex.api.requests import BoundTo, FollowedJob, JobSubmission, MyRights, TheCluster, read_body
+from rayplex.api.requests import BoundTo, FollowedJob, JobSubmission, MyRights, TheCluster, cluster_of, read_body
 from rayplex.control.cluster import LiveCluster
 from rayplex.core.jobs import Job
 
@@ -42,8 +42,10 @@ async def version(the: TheCluster) -> Response:
 
 
 @router.post("/api/jobs/")
-async def submit(the: TheCluster, rights: MyRights, scope: BoundTo, request: Request) -> Response:
-    submission = await read_body(request, RaySubmission)
+async def submit(request: Request) -> Response:
+    """It takes no dependencies: FastAPI would spend as long on those as the scheduler does on the job."""
+    the, scope = cluster_of(request), request.path_params.get("scope")
+    rights, submission = the.rights(request.user), await read_body(request, RaySubmission)
     submission.submission_id = submission.submission_id or submission.job_id
     job = await the.jobs.submit(rights, submission.request(), scope)
     return JSONResponse({"job_id": job.submission_id, "submission_id": job.submission_id})

@@ -36,13 +36,18 @@ async def _caller(connection: HTTPConnection) -> User:
     return user
 
 
+def cluster_of(connection: HTTPConnection) -> LiveCluster:
+    plane: ControlPlane = connection.app.state.plane
+    return plane.clusters.get(connection.user, connection.path_params["workspace"], connection.path_params["cluster"])
+
+
 async def _cluster(connection: HTTPConnection, workspace: str, cluster: str) -> LiveCluster:
-    return (await _plane(connection)).clusters.get(connection.user, workspace, cluster)
+    """Its parameters are here for the OpenAPI description."""
+    return cluster_of(connection)
 
 
 async def _rights(connection: HTTPConnection) -> Rights:
-    names = connection.path_params
-    return (await _cluster(connection, names["workspace"], names["cluster"])).rights(connection.user)
+    return cluster_of(connection).rights(connection.user)
 
 
 async def _scope(connection: HTTPConnection) -> str | None:
@@ -50,9 +55,8 @@ async def _scope(connection: HTTPConnection) -> str | None:
 
 
 async def _followed_job(connection: HTTPConnection, job_id: str) -> Job:
-    names = connection.path_params
-    cluster = await _cluster(connection, names["workspace"], names["cluster"])
-    job = await cluster.jobs.get(cluster.rights(connection.user), job_id, names.get("scope"))
+    cluster = cluster_of(connection)
+    job = await cluster.jobs.get(cluster.rights(connection.user), job_id, await _scope(connection))
     keep_while_allowed(connection.scope, lambda user: cluster.rights(user).require_sight_of(job))
     return job
 

@@ -16,6 +16,7 @@ else:
 _R = TypeVar("_R", bound="Record")
 _T = TypeVar("_T")
 _preparing = threading.Lock()
+_field_names: dict[type, list[str]] = {}
 
 
 @dataclass_transform(frozen_default=True)
@@ -33,7 +34,9 @@ class Record:
 
 def build(model: type[_T], data: Mapping[str, Any], **converted: object) -> _T:
     """Fields that a newer server adds are left out."""
-    return model(**{**{field.name: data.get(field.name) for field in fields(_prepared(model))}, **converted})
+    if model not in _field_names:
+        _field_names[model] = [each.name for each in fields(_prepared(model))]
+    return model(**{name: data.get(name) for name in _field_names[model]} | converted)
 
 
 def _prepared(model: Any) -> Any:

@@ -6,11 +6,14 @@ from rayplex.control.desk import Desk
 from rayplex.core import usage_report
 from rayplex.core.access import Rights
 from rayplex.core.jobs import Job
-from rayplex.core.metering import hour_of
+from rayplex.core.metering import DAY_MS, hour_of
 from rayplex.core.scheduling.outcome import Event
 from rayplex.core.usage_report import Query, UsageRow
 from rayplex.store import schedules, usage
 from rayplex.store.database import Database
+
+_READ_AT_ONCE_MS = 10 * DAY_MS
+"""Usage is kept for ever, and every change has to wait while some is read."""
 
 
 class Accounting:
@@ -45,8 +48,10 @@ async def report(
     """`prices` are by the uids of the clusters to report on."""
     # Prices are by node type, whatever the report is by.
     fields = list(dict.fromkeys([*query.by, "cluster_uid", "node_type"]))
-    span = hour_of(query.since_ms), query.until_ms
-    totals = await database.run(
-        usage.totals, list(prices), *span, fields, query.period.step_ms if query.period else None, hidden
-    )
+    uids, step_ms, totals = list(prices), query.period.step_ms if query.period else None, []
+    recorded = await database.run(usage.hours, uids)
+    since_ms, until_ms = max(hour_of(query.since_ms), recorded.start), min(query.until_ms, recorded.stop)
+    for from_ms in range(since_ms, until_ms, _READ_AT_ONCE_MS):
+        span = from_ms, min(from_ms + _READ_AT_ONCE_MS, until_ms)
+        totals += await database.run(usage.totals, uids, *span, fields, step_ms, hidden)
     return usage_report.report(totals, query.by, query.period, prices)

@@ -58,7 +58,10 @@ class Clusters:
         await asyncio.gather(*(each.close() for each in self._all.values()))
 
     def all(self, workspace: str | None = None) -> list[LiveCluster]:
-        return [self._all[self._uids[key]].cluster for key in sorted(self._uids) if workspace in (None, key[0])]
+        return [
+            self._all[self._uids[key]].cluster
+            for key in sorted(each for each in self._uids if workspace in (None, each[0]))
+        ]
 
     def names(self, workspace: str) -> list[str]:
         return sorted(name for within, name in self._uids if within == workspace)

@@ -110,7 +110,8 @@ def _old_runs(before_ms: int) -> Condition:
     return (
         run.c.workspace.in_(select(workspace.c.name))
         & (run.c.created_ms < before_ms)
-        & ~run.c.active
+        # Written as an equality, this would have SQLite read all finished runs through its index.
+        & run.c.active.is_not(True)
         & exists().where(
             later.c.workspace == run.c.workspace, later.c.task == run.c.task, later.c.number > run.c.number
         )

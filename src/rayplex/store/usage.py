@@ -34,6 +34,15 @@ def add(connection: Connection, cluster_uid: str, totals: Mapping[tuple[int, Acc
     connection.execute(update(cluster).where(cluster.c.uid == cluster_uid).values(metered_until_ms=now_ms))
 
 
+def hours(connection: Connection, cluster_uids: Sequence[str]) -> range:
+    """From the first that has any usage to the last, in milliseconds."""
+    of_each = select(usage.c.hour_ms).where(usage.c.cluster_uid == cluster.c.uid).limit(1)
+    first, last = (of_each.order_by(order).scalar_subquery() for order in (usage.c.hour_ms, usage.c.hour_ms.desc()))
+    query = select(func.min(first), func.max(last)).select_from(cluster)
+    first_ms, last_ms = connection.execute(query.where(among(connection, cluster.c.uid, cluster_uids))).one()
+    return range(0) if first_ms is None else range(first_ms, last_ms + 1)
+
+
 def totals(
     connection: Connection,
     cluster_uids: Sequence[str],

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+from rayplex.core.names import PRIMARY, SEPARATOR
 from rayplex.core.resources import Resources, lacking
 from rayplex.core.scheduling.board import WIND_DOWN_MS, Board
 from rayplex.core.scheduling.lanes import Lane
@@ -34,13 +35,12 @@ def releases_for(board: Board, cluster_id: str, top: str) -> Iterator[Release]:
     This errs on the early side, and so does all backfill that relies on it.
     """
     tree = board.tree
-    own_line = {each.id for each in tree.path(cluster_id)}
+    own_line, below_top = {each.id for each in tree.path(cluster_id)}, "" if top == PRIMARY else top + SEPARATOR
     for ends_ms, job_cluster in board.ends[tree.pool_of(top)].entries:
-        if job_cluster in board.ending and ends_ms < board.now_ms - WIND_DOWN_MS:
-            continue
-        nodes, above = tree.clusters[job_cluster].policy.min_replica_sets, list(tree.path(job_cluster))[1:]
-        if any(each.id == top for each in above):
-            for each in above:
+        is_overdue = job_cluster in board.ending and ends_ms < board.now_ms - WIND_DOWN_MS
+        if job_cluster.startswith(below_top) and not is_overdue:
+            nodes = tree.clusters[job_cluster].policy.min_replica_sets
+            for each in tree.path(tree.clusters[job_cluster].above):
                 if each.id not in own_line:
                     nodes = {name: min(count, max(tree.borrowed(each.id, name), 0)) for name, count in nodes.items()}
             yield ends_ms, nodes
