@@ -1,7 +1,7 @@
 """The methods of the Python client."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from benchmarks.interfaces import steps
@@ -24,12 +24,12 @@ _READS = {
 
 
 def _call(name: str, /, *arguments: Any, **options: Any) -> Step:
-    def prepare(site: Site) -> Callable[[], Sized]:
+    def prepare(site: Site) -> Callable[[], object]:
         method, given, named = getattr(site.aimed, name), list(map(site.filled, arguments)), site.filled(options)
 
-        def call() -> Sized:
+        def call() -> object:
             answer = method(*given, **named)
-            return list(answer) if isinstance(answer, Iterator | list) else [answer]
+            return list(answer) if isinstance(answer, Iterator) else answer
 
         return call
 

@@ -58,7 +58,7 @@ class History:
         for team in self._chance.sample(self.teams, len(self.teams) // 5):
             found[team]["max_nodes"] = 3
         for team in self._chance.sample(self.teams[2:], len(self.teams) // 5):
-            found[team]["users"] = self._chance.sample(self.users, 5)
+            found[team]["users"] = sorted(self._chance.sample(self.users, 5))
         return {team: {"divisible": number % 2 == 0, "policy": found[team]} for number, team in enumerate(self.teams)}
 
     def write_people(self, connection: Connection, secrets: SecretStore) -> None:

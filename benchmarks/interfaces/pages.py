@@ -1,7 +1,7 @@
 """The console's pages and actions, as the server answers them. A new page is timed by itself."""
 
 import re
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlencode
 
@@ -32,7 +32,7 @@ def _page(web: Web, name: str, query: str, caller: str) -> Step:
 
 
 def _action(web: Web, path: str, form: dict[str, object] | None = None) -> Step:
-    def prepare(site: Site) -> Callable[[], Sized]:
+    def prepare(site: Site) -> Callable[[], object]:
         url, fields = web.url(f"POST /console/{path}"), site.filled(form or {})
         if f"GET /console/{path}" in web.urls and not path.endswith("/role"):
             fields |= dict(_SEEN.findall(web.request("GET", url, "admin", None, _FORM)().decode()))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Any
@@ -34,7 +34,7 @@ _TASK = {"package": "code.zip", "entrypoint": "true", "binding": {"cluster": "de
 
 
 def _step(web: Web, name: str, body: Any = None, query: str = "", caller: str = "admin", bound: bool = False) -> Step:
-    def prepare(site: Site) -> Callable[[], Sized]:
+    def prepare(site: Site) -> Callable[[], object]:
         method, url, content = name.split()[0], web.url(name, query, bound), site.filled(body)
         if method == "SOCKET":
             return partial(_listen, url.replace("http", "ws", 1), site.token)

@@ -1,6 +1,6 @@
 """Stories: what is timed, with what has to happen in between. Each leaves the site about as it found it."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,7 +16,7 @@ class Step:
     name: str
     """As the product lists it."""
     variant: str
-    prepare: Callable[[Site], Callable[[], Sized]]
+    prepare: Callable[[Site], Callable[[], object]]
     """Gives what is timed, which returns the answer and raises if that is a refusal."""
 
 

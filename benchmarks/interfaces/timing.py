@@ -17,7 +17,7 @@ class Cost(NamedTuple):
     wall_ms: float
     server_cpu_ms: float
     answer: float
-    """Its length: in bytes, or for a client's call in records."""
+    """Its length, as Python shows it."""
 
 
 def costs(site: Site, interface: Interface, wanted: str) -> dict[str, Cost]:
@@ -49,4 +49,4 @@ def _cost(site: Site, step: Step) -> Cost:
     ask = step.prepare(site)
     began, cpu_began = time.perf_counter(), site.server_cpu_s()
     answer = ask()
-    return Cost(1000 * (time.perf_counter() - began), 1000 * (site.server_cpu_s() - cpu_began), len(answer))
+    return Cost(1000 * (time.perf_counter() - began), 1000 * (site.server_cpu_s() - cpu_began), len(repr(answer)))

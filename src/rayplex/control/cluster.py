@@ -3,7 +3,7 @@
 import contextlib
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from rayplex.backends.contract import Backend, Observed
@@ -124,9 +124,10 @@ class LiveCluster:
 
     async def save(self, changed: Cluster, entry: Entry | None = None) -> None:
         await record(self._database, entry, clusters.save, changed)
-        self.record = changed
+        old, self.record = self.record, changed
         self.head_lost &= not changed.starting
-        self._follow_record()
+        if replace(changed, prices=old.prices) != old:
+            self._follow_record()
         self.changed.notify()
 
     async def call_serve(

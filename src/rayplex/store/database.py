@@ -94,5 +94,8 @@ def among(connection: Connection, column: ColumnElement[str], values: Collection
 
 def put_row(connection: Connection, table: Table, row: Mapping[str, Any]) -> None:
     """Update the row with that primary key, or insert it."""
-    if not connection.execute(update(table).where(*(key == row[key.name] for key in table.primary_key)), row).rowcount:
+    found = update(table).where(*(key == row[key.name] for key in table.primary_key))
+    # Setting the key, even to what it is, has SQLite search every table that refers to it, such as all jobs for a user.
+    rest = {name: value for name, value in row.items() if name not in table.primary_key.columns}
+    if not connection.execute(found, rest).rowcount:
         connection.execute(insert(table), row)
