@@ -1,11 +1,10 @@
 """`python -m benchmarks [SUITE...]` prints one Markdown table."""
 
-import os
-import subprocess
 import sys
 from importlib import import_module
 
 from benchmarks import environments
+from benchmarks.isolation import is_isolated, run_isolated
 from benchmarks.measuring import HEADING
 
 SUITES = (
@@ -23,21 +22,17 @@ SUITES = (
     "console",
     "interfaces",
     "kubernetes",
+    "soak",
 )
-_ISOLATED = "BENCHMARKS_ARE_ISOLATED"
 
 
 def main(suites: list[str]) -> None:
     if unknown := set(suites) - set(SUITES):
         sys.exit(f"There is no suite {', '.join(sorted(unknown))}; choose from {', '.join(SUITES)}.")
-    if _ISOLATED not in os.environ:
+    if not is_isolated():
         environments.install_all()
-        # The peers call cloud metadata addresses as they start. In these namespaces there is only loopback, and every
-        # process ends with the run.
-        unshare = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        unshare += ["--map-root-user"] if os.geteuid() else []
-        inside = ["sh", "-c", 'ip link set lo up && "$@"', "sh", sys.executable, "-m", "benchmarks", *suites]
-        sys.exit(subprocess.run([*unshare, *inside], env={**os.environ, _ISOLATED: "1"}).returncode)
+        # The peers call cloud metadata addresses as they start.
+        sys.exit(run_isolated("benchmarks", suites))
     print(HEADING)
     for suite in suites or SUITES:
         import_module(f"benchmarks.{suite}").run()

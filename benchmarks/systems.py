@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -35,9 +36,7 @@ class System:
 
     def connect(self, endpoint: str) -> None:
         url = urlsplit(endpoint)
-        self._prefix = url.path
-        self._connection = http.client.HTTPConnection(url.netloc)
-        self._last_used = time.monotonic()
+        self._prefix, self._host, self._kept = url.path, url.netloc, threading.local()
 
     def __exit__(self, *_: object) -> None:
         self.end_processes()
@@ -58,16 +57,17 @@ class System:
         return done.stdout
 
     def http(self, method: str, path: str, body: object = None) -> Any:
-        """On one kept connection, unless it has been idle long enough for the server to close it."""
-        if time.monotonic() - self._last_used > 2:
-            self._connection.close()
+        """On the thread's kept connection, unless it has been idle long enough for the server to close it."""
+        kept = self._kept
+        if time.monotonic() > getattr(kept, "good_until", 0):
+            kept.connection = http.client.HTTPConnection(self._host)
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        self._connection.request(
+        kept.connection.request(
             method, self._prefix + path, content, {"authorization": f"Bearer {self.token}", "user-agent": "benchmarks"}
         )
-        response = self._connection.getresponse()
+        response = kept.connection.getresponse()
         reply = response.read()
-        self._last_used = time.monotonic()
+        kept.good_until = time.monotonic() + 2
         if response.status != 200:
             raise RuntimeError(f"{self.name}: {method} {path} gave {response.status}: {reply[:2000]!r}")
         return json.loads(reply) if reply else None
@@ -75,13 +75,16 @@ class System:
     def submit(self, entrypoint: str, **fields: object) -> str:
         return str(self.http("POST", "/api/jobs/", {"entrypoint": entrypoint, **fields})["submission_id"])
 
-    def wait(self, job_id: str, timeout: float = 300) -> None:
+    def until_ended(self, job_id: str, timeout: float = 300, pause_s: float = 0.02) -> Any:
         deadline = time.monotonic() + timeout
         while (job := self.http("GET", f"/api/jobs/{job_id}"))["status"] in ("PENDING", "RUNNING"):
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{self.name}: job {job_id} took over {timeout} s")
-            time.sleep(0.02)
-        if job["status"] != "SUCCEEDED":
+            time.sleep(pause_s)
+        return job
+
+    def wait(self, job_id: str, timeout: float = 300) -> None:
+        if (job := self.until_ended(job_id, timeout))["status"] != "SUCCEEDED":
             raise RuntimeError(f"{self.name}: job {job_id} is {job['status']}: {job['message']}")
 
     def processes(self) -> set[psutil.Process]:
