@@ -1,11 +1,13 @@
 """Small state files that other processes read: private to their owner, and never seen half-written."""
 
 import contextlib
+import errno
 import json
 import os
 import resource
 import secrets
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -37,6 +39,17 @@ def flush_folder(folder: Path) -> None:
 
 def write_json(path: Path, value: object) -> None:
     write_text(path, json.dumps(value))
+
+
+def say_ready(info_file: Path, info: object) -> None:
+    """For a process that a backend has started. It waits out a full disk, on which it could not say why it ends."""
+    while True:
+        try:
+            return write_json(info_file, info)
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+        time.sleep(0.2)
 
 
 def read_json(path: Path) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from rayplex import __version__
 from rayplex.agent.main import run
 from rayplex.core.nodes import LOOPBACK
-from rayplex.files import write_json
+from rayplex.files import say_ready
 
 gcs_address, info_file = sys.argv[1:]
 host, _, port = os.environ.pop("RAYPLEX_AGENT_LISTEN", f"{LOOPBACK}:0").rpartition(":")
@@ -17,5 +17,5 @@ run(
     host,
     int(port),
     None,
-    lambda url: write_json(Path(info_file), {"address": url, "version": __version__}),
+    lambda url: say_ready(Path(info_file), {"address": url, "version": __version__}),
 )

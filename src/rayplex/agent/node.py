@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import NoReturn
 from rayplex.agent import keeper
 from rayplex.agent.checks import require_ray, require_reachable
 from rayplex.core.nodes import LOOPBACK, STAY_ON_LOOPBACK, NodeInfo, NodeSpec
-from rayplex.files import read_json, write_json
+from rayplex.files import read_json, say_ready
 from rayplex.runtime.forking import stub
 
 
@@ -60,4 +61,10 @@ def _wait_for_head(info_file: Path) -> str:
 
 
 if __name__ == "__main__":
-    run(NodeSpec(**json.loads(sys.argv[1])), lambda info: write_json(Path(sys.argv[2]), asdict(info)))
+    try:
+        run(NodeSpec(**json.loads(sys.argv[1])), lambda info: say_ready(Path(sys.argv[2]), asdict(info)))
+    except Exception:
+        traceback.print_exc()
+    finally:
+        # The thread that starts the dashboard would wait a minute for the GCS, and then have the last word.
+        os._exit(1)

@@ -47,7 +47,7 @@ class RayJobLog:
 
     async def _follow(self) -> None:
         while True:
-            with contextlib.suppress(RayplexError):
+            with contextlib.suppress(RayplexError, OSError):
                 await self._copy(follow=True)
             await asyncio.sleep(RETRY_S)
 
