@@ -108,9 +108,10 @@ class Lifecycle:
 
     async def _start(self) -> None:
         cluster, phase = self.cluster, self.cluster.record.phase
+        had_head = not cluster.backend.head_has_ended(cluster.record)
         try:
             cluster.start_failure = None
-            if cluster.backend.head_has_ended(cluster.record):
+            if not had_head:
                 await self._keep_diagnostics_if_possible()
             cluster.fleet.note_deaths(cluster.record)
             await cluster.backend.start(cluster.record)
@@ -118,9 +119,12 @@ class Lifecycle:
             if cluster.backend.has_agent and (seen is None or seen.has_head):
                 await self._until_it_has_its_workers()
         except (RayplexError, OSError) as error:
+            # A head takes a moment to end, and whoever asked for this start may have been quicker.
+            if had_head and cluster.backend.head_has_ended(cluster.record):
+                return await self._start()
             cluster.start_failure = str(error)
         event = cluster.start_failure or ("Ready." if cluster.backend.has_agent else "")
-        await self.change(None, event, only_in=phase, phase=ClusterStatus.READY)
+        return await self.change(None, event, only_in=phase, phase=ClusterStatus.READY)
 
     async def _stop(self) -> None:
         await self._end_jobs()
