@@ -184,7 +184,7 @@ class LocalBackend(Unwatched):
             object_store_memory=max(
                 min(group.memory or 2**60, _share_of_memory(cluster.spec)) * 3 // 10, _MIN_OBJECT_STORE
             ),
-            folder=str(node_logs.new_folder(folder, process.name)),
+            folder=str(await asyncio.to_thread(node_logs.new_folder, folder, process.name)),
             work_dir=str(self._work_dir if self._work_dir.is_dir() else folder / "ray"),
             head_info_file=str(head_info) if head_info else None,
             preload=preload_setting(os.environ),

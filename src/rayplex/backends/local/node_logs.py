@@ -1,6 +1,7 @@
 """The logs of a local cluster's own processes."""
 
 import contextlib
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -8,15 +9,18 @@ MAX_FILES = 100
 MAX_BYTES = 32 * 2**10
 """Of each, from its end."""
 _RAYS_OWN = ("raylet.err", "raylet.out", "gcs_server.err", "gcs_server.out", "dashboard.log", "runtime_env_agent.log")
-_LINK = ".ray"
+_LINK, _PREVIOUS = ".ray", ".previous"
 
 
 def new_folder(cluster_folder: Path, node: str) -> Path:
-    """Ray's folder for one start of a node."""
-    made = Path(tempfile.mkdtemp(prefix="", dir=(cluster_folder / "ray").resolve()))
-    link = cluster_folder / f"{node}{_LINK}"
-    link.unlink(missing_ok=True)
-    link.symlink_to(made)
+    """Ray's folder for one start of a node. That of the last start is kept, as it tells why the node ended."""
+    link, previous = (cluster_folder / f"{node}{suffix}{_LINK}" for suffix in ("", _PREVIOUS))
+    if link.is_symlink():
+        # One from before the cluster's last start has gone, and its name under /tmp may be someone else's.
+        if previous.resolve().parent == (cluster_folder / "ray").resolve():
+            shutil.rmtree(previous.resolve(), ignore_errors=True)
+        link.replace(previous)
+    link.symlink_to(made := Path(tempfile.mkdtemp(prefix="", dir=(cluster_folder / "ray").resolve())))
     return made
 
 
@@ -24,7 +28,7 @@ def read(cluster_folder: Path) -> dict[str, str]:
     if not (cluster_folder / "ray").exists():
         return {}
     files = {each.name: each for each in sorted(cluster_folder.glob("*.log"))}
-    for link in sorted(cluster_folder.glob(f"*{_LINK}")):
+    for link in sorted(cluster_folder.glob(f"*{_LINK}"), key=lambda each: (_PREVIOUS in each.name, each)):
         files.update({f"{link.stem}/{name}": link / "session_latest" / "logs" / name for name in _RAYS_OWN})
     logs: dict[str, str] = {}
     for name, path in files.items():
