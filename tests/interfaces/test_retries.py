@@ -1,6 +1,7 @@
 """A submission or a create that is sent again makes one job, one run or one cluster."""
 
 import contextlib
+import http.client
 import socket
 import socketserver
 import threading
@@ -8,10 +9,12 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import psutil
 import pytest
 
 from rayplex.client import Binding, Client, ClusterSpec, ConflictError, UnavailableError, WorkerGroup
 from tests.support.deployment import eventually
+from tests.support.rayless import Rayless
 
 SPEC = ClusterSpec([WorkerGroup("a", 0, 1)])
 CALLS = {
@@ -128,3 +131,25 @@ def test_a_key_is_one_users_and_for_one_request(server, key):
     delete_cluster(client)
     with pytest.raises(ConflictError, match="has been deleted"):
         CALLS["cluster"](client, idempotency_key=key)
+
+
+def test_a_wait_outlasts_a_server_that_is_stopped_and_started(tmp_path):
+    with Rayless(tmp_path) as server, ThreadPoolExecutor(1) as waiter:
+        job_id = server.client.submit_job("sleep 0", hold=True).submission_id
+        url = f"/api/v1/workspaces/default/clusters/default/jobs/{job_id}?wait=30"
+        waited = waiter.submit(server.client.wait_for_job, job_id, 90)
+        with contextlib.closing(http.client.HTTPConnection(server.server.removeprefix("http://"))) as plain:
+            plain.request("GET", url, headers={"authorization": f"Bearer {server.token}"})
+            process = psutil.Process(server.running.pid)
+            port = int(server.server.rpartition(":")[2])
+            eventually(
+                lambda: sum(bool(each.raddr) and each.laddr.port == port for each in process.net_connections()) > 1
+            )
+            server.client.whoami()
+            server.running.terminate()
+            assert plain.getresponse().status == 503
+        server.restart()
+        server.client.change_job(job_id, held=False)
+
+        assert waited.result().status == "SUCCEEDED"
+        assert "Traceback" not in server.log.read_text()

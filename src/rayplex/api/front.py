@@ -1,9 +1,10 @@
-"""What answers before the application does: the probes, and everything while the server stands by."""
+"""What answers before the application does: the probes, and everything while the server stands by or stops."""
 
+import asyncio
 from collections.abc import Callable
 
 from starlette.responses import PlainTextResponse, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rayplex.api.errors import error_response
 from rayplex.core.errors import UnavailableError
@@ -18,7 +19,20 @@ class Front:
         self._reaches_database = reaches_database
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        await (self._probe(scope) or self.app or self._refusal(scope))(scope, receive, send)
+        answered = False
+
+        async def answer(message: Message) -> None:
+            nonlocal answered
+            answered = True
+            await send(message)
+
+        try:
+            await (self._probe(scope) or self.app or self._refusal(scope))(scope, receive, answer)
+        except asyncio.CancelledError:
+            # Only a server that is stopping cancels a request. uvicorn would answer 500, which no client repeats.
+            if scope["type"] == "http" and not answered:
+                error = UnavailableError("The server is stopping. It may have acted on the request.", {"unsure": True})
+                await error_response(scope["path"], error)(scope, receive, send)
 
     def _probe(self, scope: Scope) -> Response | None:
         if scope["path"] not in ("/healthz", "/readyz") or scope["server"][1] != self._port:

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import IO, Any, TypeVar
 
 from rayplex.client.address import DEFAULT, Address, escape, find_address, find_token, is_own_server
-from rayplex.client.transport import Transport
+from rayplex.client.transport import Transport, may_have_arrived
 from rayplex.core.errors import InvalidError, NotFoundError, UnavailableError
 
 RECONNECT_FOR_S = 30
-"""How long following a log waits for a server that has gone away to come back."""
+"""How long following a log or waiting for an end waits for a server that has gone away to come back."""
 _LONG_POLL_S = 30
 
 
@@ -65,9 +65,20 @@ class Calls:
 
     def _until_ended(self, path: str, end_field: str, timeout: float | None) -> Any:
         deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        give_up_at = None
         while True:
             wait = round(max(0.0, min(_LONG_POLL_S, deadline - time.monotonic())), 3)
-            found = self._http.call("GET", path, query={"wait": wait}, patience=wait)
+            try:
+                found, give_up_at = self._http.call("GET", path, query={"wait": wait}, patience=wait), 0.0
+            except UnavailableError as error:
+                # A server that was never reached is not waited for.
+                if give_up_at is None and not may_have_arrived(error):
+                    raise
+                give_up_at = give_up_at or min(time.monotonic() + RECONNECT_FOR_S, deadline)
+                if time.monotonic() > give_up_at:
+                    raise
+                time.sleep(0.2)
+                continue
             if found[end_field] is not None:
                 return found
             if time.monotonic() >= deadline:

@@ -21,6 +21,11 @@ class NoAnswerError(UnavailableError):
     """The request was sent, so the server may have acted on it."""
 
 
+def may_have_arrived(error: UnavailableError) -> bool:
+    """Whether the server may have acted on the request. One that is stopping says so itself."""
+    return isinstance(error, NoAnswerError) or "unsure" in error.details
+
+
 class Transport:
     """Each request has its own connection, so one transport can serve many threads."""
 
@@ -51,7 +56,7 @@ class Transport:
             try:
                 return self.call("POST", path, body=body, headers={"idempotency-key": key})
             except UnavailableError as error:
-                if not (sent := sent or isinstance(error, NoAnswerError)):
+                if not (sent := sent or may_have_arrived(error)):
                     raise
                 if time.monotonic() > give_up_at:
                     advice = f"It may have acted on the request: repeat that with the idempotency key {key}."
