@@ -4,7 +4,7 @@ INSTALLED := .venv/installed
 KUBERNETES := .peers/kubernetes
 KUBERAY := github.com/ray-project/kuberay/ray-operator@v1.7.0
 
-.PHONY: demo test test-oldest test-torch kubernetes-tools lint bench install lock
+.PHONY: demo test test-oldest test-torch kubernetes-tools lint bench chaos install lock
 
 demo: install
 	$(BIN)/python examples/demo.py
@@ -46,6 +46,15 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Over 200 faults, and every crash point, in about half an hour. It needs PostgreSQL.
+chaos: install
+ifdef ARGS
+	$(BIN)/python -m tests.faults $(ARGS)
+else
+	$(BIN)/python -m tests.faults --seed 1 --faults 136 --points all
+	$(BIN)/python -m tests.faults --seed 2 --faults 72 --postgresql
+endif
 
 # Ray starts four times slower without bytecode, and some machines never cache it, so it is compiled here.
 install: $(INSTALLED)
