@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from rayplex.files import allow_many_open_files, secret
 from rayplex.home import Home
+from rayplex.rotation import keep_rotating
 from rayplex.seat import Seat
 
 if TYPE_CHECKING:
@@ -135,6 +136,7 @@ async def _serve(
         plane = ControlPlane(services, {"local": local(home.clusters, work_dir)})
         stack.push_async_callback(plane.close)
         await plane.open(seat.token(), namespace)
+        stack.callback(asyncio.create_task(keep_rotating(home)).cancel)
         dashboard_port = seat.dashboard_port
         front.app = with_console(create_app(plane, dashboard_port), plane, dashboard_port)
         if leadership:

@@ -40,7 +40,8 @@ class Process:
         end([self])
         mark = secrets.token_hex(16)
         write_json(self._record, {"mark": mark})
-        with self.log.open("wb") as log:
+        with self.log.open("ab") as log:
+            log.truncate(0)
             child = subprocess.Popen(
                 [sys.executable, "-m", module, *arguments, str(self.info_file)],
                 env={**env, MARK: mark},
