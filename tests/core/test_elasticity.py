@@ -184,6 +184,30 @@ def test_a_cordon_replaces_the_node_and_outlives_its_raylet():
     assert model.order == ["j"]
 
 
+def test_a_cordon_deep_inside_a_virtual_cluster_has_its_minimum_filled():
+    model = Model(a=2)
+    model.create("team", {"a": 1}, divisible=True)
+    model.create("squad", {}, parent="team", max_nodes=1)
+    model.submit("j", "team##squad", seconds=20)
+    model.cordon(*model.held("team##squad"))
+    assert model.tree.shortfall("team") == {}
+    model.run(30)
+    assert model.replica_sets("team") == {"a": 1}
+
+
+def test_a_job_that_a_cordon_leaves_without_room_holds_up_no_other():
+    model = Model(a=2)
+    model.create("team", {}, divisible=True, max_nodes=2)
+    model.create("borrower", {}, max_nodes=1)
+    model.submit("running", "borrower")
+    model.run(10)
+    model.submit("large", "team", {"a": 2})
+    model.submit("small", "team", {"a": 1})
+    assert model.order == ["running"]
+    model.cordon(*model.held("borrower"))
+    assert model.order == ["running", "small"]
+
+
 def test_a_tree_is_applied_whole_or_not_at_all():
     def sized(count, **children):
         return Wanted({"min_replica_sets": {"a": count}}, bool(children), children)

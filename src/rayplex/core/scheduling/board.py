@@ -136,7 +136,8 @@ class Board:
             return
         touched = [*change.drop_nodes, *(node.id for node in change.put_nodes)]
         before = {node_id: self.tree.nodes[node_id] for node_id in touched if node_id in self.tree.nodes}
-        self.stale.update(node.holder for node in before.values())
+        for old in before.values():
+            self._mark_stale_around(old)
         for cluster_id in change.drop_clusters:
             self.ends[self.tree.pool_of(cluster_id)].discard(cluster_id)
             self.ending.pop(cluster_id, None)
@@ -157,7 +158,7 @@ class Board:
         self.nodes.update(node_id, self.now_ms)
         self.unmetered.add(node_id)
         if node := self.tree.nodes.get(node_id):
-            self.stale.add(node.holder)
+            self._mark_stale_around(node)
             if node.drain and node.drain.deadline_ms is not None:
                 self.wake(Alarm.DEADLINE, node_id, node.drain.deadline_ms)
 
@@ -286,6 +287,13 @@ class Board:
         for cluster in self.tree.clusters.values():
             if cluster.kind is Kind.JOB:
                 self._file_end(cluster.id)
+
+    def _mark_stale_around(self, node: Node) -> None:
+        """A draining node no longer counts for any of the virtual clusters that it leaves, so each may be short."""
+        for cluster in self.tree.path(node.holder):
+            self.stale.add(cluster.id)
+            if node.drain is None or node.drain.leaves == cluster.id:
+                return
 
     def _line_up(self, job: Job, lane: Lane) -> None:
         # Its job cluster's id may still be taken by what an earlier attempt left.

@@ -71,6 +71,7 @@ class Drains:
         board.note(PRIMARY, f"The machine {machine} is cordoned.")
         for node in nodes:
             self._cordon(node, self.cordons[machine], anew=True)
+        board.reshaped()
 
     def uncordon(self, machine: str) -> None:
         board = self._board
