@@ -90,6 +90,18 @@ def test_what_kuberay_would_reject_is_refused_at_publishing(site, config, cause)
     assert site.client().list_tasks() == []
 
 
+def test_a_runtime_env_too_long_for_the_submitters_command_line_is_refused_at_publishing(site):
+    (script := site.server.folder / "main.py").write_text("print(1)")
+    quotes = {"env_vars": {"A": '"' * 40_000}}
+    target = ClusterSpec([WorkerGroup("a", 1, 1)])
+    publish = partial(site.client().publish_task, "long", script, target=target, runtime_env=quotes)
+
+    with pytest.raises(InvalidError, match="Use submissionMode: HTTPMode"):
+        publish()
+    assert site.client().list_tasks() == []
+    publish(rayjob_config={"submissionMode": "HTTPMode"})
+
+
 def test_a_member_cannot_shape_the_submitters_pod_or_set_the_pods_own_variables(site):
     site.client().create_user(site.name, {site.name: "member"})
     member = site.client(token=site.client().create_token(site.name).token)

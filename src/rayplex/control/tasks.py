@@ -245,12 +245,10 @@ class Tasks:
             self._clusters.kubernetes(task.workspace).rayjobs,
             config.with_defaults(definition.rayjob_config),
         )
-        await rayjobs.check(
-            spec,
-            definition.entrypoint,
-            fields,
-            Payload(task.name, user.name, {}, dict.fromkeys(definition.secrets, "")),
+        payload = Payload(
+            task.name, user.name, definition.job_request().runtime_env, dict.fromkeys(definition.secrets, "")
         )
+        await rayjobs.check(spec, definition.entrypoint, fields, payload)
 
     def _nodes_of(self, workspace: str, definition: Definition) -> tuple[str, list[Capacity] | None]:
         """The target's Ray version, and all the nodes that a run can come to have; None if the binding is stale."""
