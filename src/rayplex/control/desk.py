@@ -16,8 +16,7 @@ from rayplex.control.statistics import Statistics
 from rayplex.core.audit_log import Entry
 from rayplex.core.clusters import WorkerGroup
 from rayplex.core.errors import UnavailableError
-from rayplex.core.metering import Account, Amounts, Meter
-from rayplex.core.names import PRIMARY
+from rayplex.core.metering import Amounts, Meter
 from rayplex.core.resources import DrainOrder
 from rayplex.core.scheduling import accounts
 from rayplex.core.scheduling.outcome import Outcome
@@ -48,7 +47,6 @@ class Desk:
         self._cluster_uid = cluster_uid
         self._database = database
         self._meter = Meter()
-        self._metered_pods: set[str] = set()
         self._unseen_since_ms = stored.metered_until_ms
         self._meter_due_ms = now_ms() + METER_EVERY_MS
         self._due = asyncio.Event()
@@ -99,13 +97,9 @@ class Desk:
 
     def meter_pods(self, pods: Sequence[tuple[str, str, str]], groups: Sequence[WorkerGroup]) -> None:
         """For a cluster with no agent, which cannot tell what they use: the name, group and user of each worker."""
-        at_ms, running = now_ms(), {name for name, _, _ in pods}
         held = {each.name: Amounts(1, cpu_held=each.ray_cpus, gpu_held=each.resources.get("GPU", 0)) for each in groups}
-        for name in self._metered_pods - running:
-            self._meter.track(name, (), Amounts(), at_ms)
-        for name, group, user in pods:
-            self._meter.track(name, [Account(PRIMARY, user, group)], held.get(group, Amounts(1)), at_ms)
-        self._metered_pods = running
+        running = {name: (user, group, held.get(group, Amounts(1))) for name, group, user in pods}
+        self._meter.track_pods(running, now_ms())
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()

@@ -7,7 +7,6 @@ from sqlalchemy import Connection
 from rayplex.control.clock import now_ms, now_ns
 from rayplex.core.clusters import Cluster, ClusterStatus
 from rayplex.core.metering import Account, Amounts, Meter
-from rayplex.core.names import PRIMARY
 from rayplex.core.serving import Service
 from rayplex.core.tree import primary_cluster
 from rayplex.store import clusters, usage
@@ -18,16 +17,10 @@ class ServiceUsage:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._meter = Meter()
-        self._pods: set[str] = set()
 
     def note(self, service: Service, workers: Mapping[str, tuple[str, Amounts]]) -> None:
         """`workers` has the group of each pod that runs, and what a second of it adds."""
-        at_ms = now_ms()
-        for name in self._pods - workers.keys():
-            self._meter.track(name, (), Amounts(), at_ms)
-        for name, (group, rates) in workers.items():
-            self._meter.track(name, [Account(PRIMARY, service.user, group)], rates, at_ms)
-        self._pods = set(workers)
+        self._meter.track_pods({name: (service.user, *each) for name, each in workers.items()}, now_ms())
 
     async def store(self, service: Service) -> None:
         if totals := self._meter.collect(now_ms()):

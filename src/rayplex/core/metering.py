@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from rayplex.core.names import PRIMARY
 from rayplex.core.resources import NodeReport
 
 HOUR_MS = 3_600_000
@@ -53,6 +54,7 @@ def rates_of(report: NodeReport) -> Amounts:
 class Meter:
     def __init__(self) -> None:
         self._nodes: dict[str, tuple[Sequence[Account], Amounts]] = {}
+        self._pods: set[str] = set()
         self._rates: dict[Account, tuple[Amounts, int]] = {}
         self._totals: Totals = {}
 
@@ -67,6 +69,14 @@ class Meter:
                     changed = self._settle(account, now_ms).plus(amounts, sign / len(among))
                     if changed.node_held > 1e-9:
                         self._rates[account] = changed, now_ms
+
+    def track_pods(self, pods: Mapping[str, tuple[str, str, Amounts]], now_ms: int) -> None:
+        """For workers that no agent reports: the user, group and rates of each that runs. Other pods have ended."""
+        for name in self._pods - pods.keys():
+            self.track(name, (), Amounts(), now_ms)
+        for name, (user, group, rates) in pods.items():
+            self.track(name, [Account(PRIMARY, user, group)], rates, now_ms)
+        self._pods = set(pods)
 
     def accrue(self, account: Account, rates: Amounts, from_ms: int, until_ms: int) -> None:
         for hour_ms in range(hour_of(from_ms), until_ms, HOUR_MS) if from_ms < until_ms else ():

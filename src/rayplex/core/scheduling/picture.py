@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
-from rayplex.core.names import SEPARATOR
+from rayplex.core.names import own_name
 from rayplex.core.scheduling.board import Board
 from rayplex.core.tree import Kind, Node, VirtualCluster
 
@@ -59,7 +59,7 @@ def picture(board: Board, cluster_id: str, hidden: Container[str], with_the_dead
         drawn = Branch(cluster, tiles(cluster.id, ""), [])
         for child in tree.children(cluster.id):
             if child.kind is Kind.JOB:
-                drawn.tiles.extend(tiles(child.id, "" if cluster.id in hidden else child.id.rpartition(SEPARATOR)[2]))
+                drawn.tiles.extend(tiles(child.id, "" if cluster.id in hidden else own_name(child.id)))
             else:
                 drawn.children.append(branch(child))
         return drawn
