@@ -46,7 +46,11 @@ def moment(text: str) -> int:
 )
 @click.option("--since", "since_ms", type=Parsed(moment), help="A date or time in UTC, or how long ago, such as 7d.")
 @click.option("--until", "until_ms", type=Parsed(moment), help="Like --since. A date means its start.")
-@click.option("--all-clusters", is_flag=True, help="Of the whole workspace, with RayJob-managed and deleted clusters.")
+@click.option(
+    "--all-clusters",
+    is_flag=True,
+    help="Of the whole workspace, with services and RayJob-managed and deleted clusters.",
+)
 @format_option_with("csv")
 @with_client
 def usage(client: Client, output_format: str, **query: Any) -> None:

@@ -119,7 +119,7 @@ class ClusterCalls(Calls):
         until_ms: int | None = None,
         all_clusters: bool = False,
     ) -> "list[UsageRow]":
-        """`all_clusters` adds up the workspace's, also the RayJob-managed and the deleted."""
+        """`all_clusters` adds up the workspace's, also the RayJob-managed and the deleted, and its services."""
         from rayplex.core.usage_report import UsageRow
 
         query = {"by": by, "period": period, "since_ms": since_ms, "until_ms": until_ms}

@@ -34,5 +34,5 @@ async def get_usage(the: TheCluster, rights: MyRights, query: Asked) -> list[Usa
 
 @router.get(WORKSPACE + "/usage")
 async def get_workspace_usage(plane: Plane, caller: Caller, workspace: str, query: Asked) -> list[UsageRow]:
-    """Of all its clusters together, also the RayJob-managed and the deleted."""
+    """Of all its clusters and services together, also the RayJob-managed and the deleted."""
     return await plane.cluster_admin.usage(caller, plane.workspaces.get(workspace, caller).name, query)
