@@ -7,13 +7,15 @@ import itertools
 import pytest
 
 from rayplex.backends.attached import AttachedBackend
-from rayplex.control import desk
+from rayplex.control import desk, service_usage
 from rayplex.control.people import People
 from rayplex.control.plane import ControlPlane
 from rayplex.control.services import Services
 from rayplex.core.access import Role, User
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
 from rayplex.core.errors import UnavailableError
+from rayplex.core.metering import Amounts
+from rayplex.core.serving import Service
 from rayplex.store import audit_log
 from rayplex.store.database import Database
 
@@ -95,3 +97,21 @@ def test_a_decision_is_kept_until_it_has_been_written_whatever_the_error(tmp_pat
             return await database.run(audit_log.newest, None, None, None, 10)
 
     assert "kept" in [each.action for each in asyncio.run(run())]
+
+
+def test_a_services_usage_is_kept_until_it_can_be_stored(tmp_path, monkeypatch):
+    service = Service("uid", "default", "api", "api", None, SPEC, "main:app", "/", "admin", 0, [])
+    clock = iter([0, *[5000] * 20])
+    monkeypatch.setattr(service_usage, "now_ms", lambda: next(clock))
+
+    async def scenario():
+        async with opened(tmp_path / "db") as (_, database):
+            meter = service_usage.ServiceUsage(database)
+            meter.note(service, {"pod": ("a", Amounts(1))})
+            database.errors = iter([UnavailableError("The disk is full.")])
+            with pytest.raises(UnavailableError):
+                await meter.store(service)
+            await meter.store(service)
+            return await database.run(lambda on: on.exec_driver_sql("SELECT sum(node_held) FROM usage").scalar())
+
+    assert asyncio.run(scenario()) == 5

@@ -24,7 +24,12 @@ class ServiceUsage:
 
     async def store(self, service: Service) -> None:
         if totals := self._meter.collect(now_ms()):
-            await self._database.run(_add, service, totals)
+            try:
+                await self._database.run(_add, service, totals)
+            except Exception:
+                for (hour_ms, account), amounts in totals.items():
+                    self._meter.add(account, amounts, hour_ms)
+                raise
 
 
 def _add(connection: Connection, service: Service, totals: Mapping[tuple[int, Account], Amounts]) -> None:
