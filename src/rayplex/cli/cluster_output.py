@@ -9,6 +9,10 @@ from rayplex.cli.events import echo_events
 from rayplex.cli.output import echo_data, echo_rows, local_time, printable
 from rayplex.client import Client, Cluster, Diagnostics
 
+tail_option = click.option(
+    "--tail", type=click.IntRange(0), default=20, show_default=True, help="Lines of each node log."
+)
+
 
 def echo_clusters(clusters: Sequence[Cluster], output_format: str) -> None:
     if output_format in ("json", "yaml"):

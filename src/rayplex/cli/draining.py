@@ -37,11 +37,11 @@ def describe(nodes: Iterable[Node]) -> Iterator[str]:
 
 
 def wait_while(look: Callable[[], Iterable[str]]) -> None:
-    """Print each new line, until there is none."""
+    """Print each new line, until there is none. An empty one keeps the wait going, and is not printed."""
     shown, began = list[str](), time.monotonic()
     while lines := list(look()):
         for line in lines:
-            if line not in shown:
+            if line and line not in shown:
                 click.echo(printable(line), err=True)
         shown = lines
         time.sleep(min(max((time.monotonic() - began) / 20, 0.05), 2))

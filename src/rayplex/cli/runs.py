@@ -6,7 +6,7 @@ import click
 
 from rayplex.cli import draining
 from rayplex.cli.base import Command, Failure, key_option, stack, with_workspace
-from rayplex.cli.cluster_output import echo_diagnostics
+from rayplex.cli.cluster_output import echo_diagnostics, tail_option
 from rayplex.cli.output import echo_rows, format_option, local_time
 from rayplex.client import Client, Run
 
@@ -57,7 +57,7 @@ def runs(client: Client, name: str | None, before: int | None, limit: int, outpu
 @one_run
 @click.option("-f", "--follow", is_flag=True, help="Go on until the run ends.")
 @click.option("--diagnostics", is_flag=True, help="Show its cluster's events and node logs instead.")
-@click.option("--tail", type=click.IntRange(0), default=20, show_default=True, help="Lines of each node log.")
+@tail_option
 @with_workspace
 def logs(client: Client, name: str, number: int | None, follow: bool, diagnostics: bool, tail: int) -> None:
     """Print a run's output, also after its cluster has gone."""
@@ -97,9 +97,9 @@ COMMANDS = [run, runs, logs, stop, suspend, resume]
 
 
 def _why_pending(found: Run) -> list[str]:
-    """Once its job is on its way to a node, the log tells the rest."""
+    """Once its job is on its way to a node, the log tells the rest. Between two steps it has no message."""
     waits = found.status == "PENDING" and not (found.message or "").startswith("Job ")
-    return [found.message or "It is pending."] if waits else []
+    return [found.message or ""] if waits else []
 
 
 def _echo_log(client: Client, name: str, number: int | None, follow: bool) -> None:

@@ -91,7 +91,8 @@ class Calls:
             try:
                 for chunk in self._http.stream(path, {"offset": offset, "follow": follow}):
                     offset, give_up_at = offset + len(chunk), 0.0
-                    yield decoder.decode(chunk)
+                    if text := decoder.decode(chunk):
+                        yield text
                 return
             except UnavailableError:
                 give_up_at = give_up_at or time.monotonic() + RECONNECT_FOR_S

@@ -15,6 +15,7 @@ from urllib.parse import urlencode, urlsplit
 from rayplex.core.errors import InvalidError, RayplexError, TooManyRequestsError, UnavailableError, error_for_status
 
 _SLOW_DOWN_S = 1
+_FROM_A_PROXY = (502, 503, 504)
 
 
 class NoAnswerError(UnavailableError):
@@ -74,8 +75,9 @@ class Transport:
             raise self._not_rayplex() from None
 
     def stream(self, path: str, query: Mapping[str, object]) -> Iterator[bytes]:
-        """The body as it arrives, however long the pauses."""
+        """The body as it arrives, however long the pauses. The first piece is empty, and says that it has begun."""
         with self._request("GET", path, query=query, patience=None) as response:
+            yield b""
             while chunk := response.read1(2**16):
                 yield chunk
 
@@ -138,6 +140,10 @@ class Transport:
             error = json.loads(response.read())["error"]
             return error_for_status(response.status)(error["message"], error["details"])
         except (ValueError, KeyError, TypeError):
+            if response.status in _FROM_A_PROXY:
+                return NoAnswerError(
+                    f"The proxy at {self._server} answered {response.status}: the server behind it is down or slow."
+                )
             if response.status >= http.HTTPStatus.INTERNAL_SERVER_ERROR:
                 return RayplexError(f"The server at {self._server} failed with {response.status}; see its log.")
             return self._not_rayplex()
