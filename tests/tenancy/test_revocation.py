@@ -1,6 +1,8 @@
 """Whoever loses their token, their role or their place in a team also loses what they have open."""
 
+import contextlib
 import socket
+import sqlite3
 
 import httpx
 import pytest
@@ -8,6 +10,7 @@ from websockets.exceptions import ConnectionClosedError
 from websockets.sync.client import connect
 
 from rayplex.client import Binding, ForbiddenError, UnauthorizedError
+from tests.support.deployment import eventually
 from tests.support.rayless import Rayless
 
 JOB = "/api/v1/workspaces/default/clusters/default/jobs/followed"
@@ -116,3 +119,33 @@ def test_streams_end_when_their_user_is_taken_out_of_the_virtual_cluster(own_ray
             tailed.recv(30)
         admin.stop_job("theirs")
         assert (bystander.status_code, bystander.read()) == (200, b"")
+
+
+def test_a_download_under_way_ends_when_its_user_is_taken_out_of_the_virtual_cluster(own_rayless, tmp_path):
+    rayless = own_rayless
+    admin, bob = rayless.client, rayless.user("bob")
+    rayless.create("team", {"a": 1}, policy={"users": ["bob"]})
+    (tmp_path / "main.py").touch()
+    admin.publish_task("long", tmp_path, entrypoint="sleep 600", target=Binding("default", "team"))
+    admin.run_task("long")
+    eventually(lambda: admin.get_run("long").status == "RUNNING")
+    job_id = admin.get_run("long").submission_id
+    with contextlib.closing(sqlite3.connect(rayless.home / "rayplex.db")) as database:
+        (uid,) = database.execute("SELECT uid FROM job").fetchone()
+    with (rayless.home / "logs" / f"{uid}.log").open("ab") as log:
+        # More than the sockets between the two can hold.
+        log.truncate(64 * 2**20)
+    session = rayless.session(rayless.tokens["bob"])
+    session.get(bob.get_console_link())
+
+    with (
+        session.stream("GET", f"{rayless.endpoint}/api/jobs/{job_id}/logs") as from_ray,
+        session.stream("GET", f"/console/w/default/clusters/default/jobs/{job_id}/log") as of_the_job,
+        session.stream("GET", "/console/w/default/tasks/long/runs/1/log") as of_the_run,
+    ):
+        admin.configure_virtual_cluster("team", {"users": ["admin"]})
+        for stream in (from_ray, of_the_job, of_the_run):
+            assert stream.status_code == 200
+            with pytest.raises(httpx.RemoteProtocolError, match="incomplete"):
+                for _ in stream.iter_raw():
+                    pass

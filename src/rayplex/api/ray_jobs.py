@@ -84,13 +84,11 @@ async def delete(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str)
 
 
 @router.get("/api/jobs/{job_id}/logs")
-async def logs(the: TheCluster, rights: MyRights, scope: BoundTo, job_id: str) -> Response:
-    log = the.jobs.log(await the.jobs.get(rights, job_id, scope))
-
+async def logs(the: TheCluster, job: FollowedJob) -> Response:
     async def body() -> AsyncIterator[str]:
         """One JSON object, in pieces, so that a long log is never in memory whole."""
         yield '{"logs": "'
-        async for text in _decoded(log):
+        async for text in _decoded(the.jobs.log(job)):
             yield json.dumps(text)[1:-1]
         yield '"}'
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from starlette.responses import Response
 
+from rayplex.api.revocation import keep_while_allowed
 from rayplex.console.forms import replica_sets
 from rayplex.console.job_form import blaming_terms, read_secrets, read_virtual_cluster, usable_virtual_clusters
 from rayplex.console.log_view import download, log_view
@@ -114,6 +115,7 @@ async def placement_audit(visit: Visit) -> Response:
 @page(JOB + "/log")
 async def download_job_log(visit: Visit) -> Response:
     found = await _job(visit)
+    keep_while_allowed(visit.request.scope, lambda user: visit.cluster.rights(user).require_sight_of(found))
     return download(found.submission_id, visit.cluster.jobs.log(found))
 
 

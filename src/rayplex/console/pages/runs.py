@@ -4,6 +4,7 @@ from functools import partial
 
 from starlette.responses import Response
 
+from rayplex.api.revocation import keep_while_allowed
 from rayplex.console.log_view import download, log_view
 from rayplex.console.routing import TASK, WORKSPACE, action, page
 from rayplex.console.visit import PAGE_ROWS, Visit
@@ -38,6 +39,7 @@ async def run_diagnostics(visit: Visit) -> Response:
 @page(RUN + "/log")
 async def download_run_log(visit: Visit) -> Response:
     found = await _run(visit)
+    keep_while_allowed(visit.request.scope, lambda user: visit.plane.runs.require_sight(user, found))
     return download(f"{found.task}-{found.number}", visit.plane.run_logs.read(found, 0, follow=False))
 
 
