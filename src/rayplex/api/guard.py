@@ -23,9 +23,6 @@ class Guard:
         self._people = plane.people
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            await self._app(scope, receive, send)
-            return
         headers = Headers(scope=scope)
         try:
             if not _NEEDS_NO_TOKEN.fullmatch(scope["path"]):

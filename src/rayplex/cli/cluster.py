@@ -10,7 +10,7 @@ import click
 
 from rayplex.cli import draining, shape
 from rayplex.cli.base import FILE, Failure, Group, Parsed, confirm, key_option, with_client, with_workspace, yes_option
-from rayplex.cli.cluster_output import echo_clusters, echo_diagnostics, echo_notices, show_progress
+from rayplex.cli.cluster_output import echo_clusters, echo_diagnostics, echo_notices, show_progress, tail_option
 from rayplex.cli.output import echo_data, echo_rows, format_option
 from rayplex.client import Client, ClusterSpec, text_files
 from rayplex.core import quantities, wording
@@ -175,7 +175,7 @@ def cleanup(client: Client, names: Sequence[str], orphans: bool, wait: bool, yes
 
 @cluster.command()
 @name_argument
-@click.option("--tail", type=click.IntRange(0), default=20, show_default=True, help="Lines of each node log.")
+@tail_option
 @format_option
 @with_workspace
 def logs(client: Client, tail: int, output_format: str) -> None:

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -13,9 +13,8 @@ from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, JsonObject, Par
 from rayplex.cli.events import echo_events, event_options
 from rayplex.cli.output import echo_data, format_option, local_time, printable, table
 from rayplex.client import Client, Job
+from rayplex.client.models import Status
 from rayplex.core import quantities
-
-_STATUSES = ("PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED")
 
 placement_options = stack(
     click.option("--virtual-cluster-id", help="Where the job runs. Default: the primary's undivided nodes."),
@@ -115,7 +114,7 @@ def submit(
 @job.command("list")
 @format_option
 @click.option("--virtual-cluster-id", help="Only the jobs that were sent to this virtual cluster.")
-@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), help="Queued jobs are PENDING.")
+@click.option("--status", type=click.Choice(get_args(Status), case_sensitive=False), help="Queued jobs are PENDING.")
 @click.option("--before", help="Only the jobs that were submitted before this one.")
 @click.option("--limit", type=click.IntRange(0, 99_999), default=100, show_default=True, help="The most jobs to show.")
 @with_client

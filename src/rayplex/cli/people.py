@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict
 from pathlib import Path
+from typing import get_args
 
 import click
 
@@ -11,7 +12,7 @@ from rayplex.cli.output import echo_data, echo_rows, format_option, local_time
 from rayplex.client import Client, Token
 from rayplex.client.tenancy_models import Role
 
-_ROLES = ("viewer", "member", "admin")
+_ROLES = get_args(Role)
 _MOST_BYTES = 2**17
 
 

@@ -7,7 +7,7 @@ import click
 
 from rayplex.cli import draining
 from rayplex.cli.base import Failure, Group, confirm, with_workspace, yes_option
-from rayplex.cli.cluster_output import echo_diagnostics
+from rayplex.cli.cluster_output import echo_diagnostics, tail_option
 from rayplex.cli.output import echo_data, echo_rows, format_option, local_time
 from rayplex.client import Client, Service
 
@@ -56,7 +56,7 @@ def get(client: Client, name: str, output_format: str) -> None:
 
 @service.command()
 @task_argument
-@click.option("--tail", type=click.IntRange(0), default=20, show_default=True, help="Lines of each log.")
+@tail_option
 @format_option
 @with_workspace
 def logs(client: Client, name: str, tail: int, output_format: str) -> None:

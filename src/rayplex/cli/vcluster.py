@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from rayplex.cli import draining, settings
-from rayplex.cli.base import REPLICA_SETS, Failure, Group, stack, with_client
+from rayplex.cli.base import FILE, REPLICA_SETS, Failure, Group, stack, with_client
 from rayplex.cli.events import echo_events, event_options
 from rayplex.cli.output import echo_data, format_option, table
 from rayplex.client import Client, Difference, RayplexError, VirtualCluster
@@ -152,7 +152,7 @@ def drain(
 
 
 @vcluster.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.option("--dry-run", is_flag=True, help="Only check the file and show the difference.")
 @draining.deadline_option
 @wait_option

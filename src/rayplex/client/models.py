@@ -6,6 +6,7 @@ from typing import Any, Literal
 from rayplex.client.records import Record, build
 from rayplex.core.clusters import ClusterSpec, WorkerGroup
 
+Status = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
 Verdict = Literal["inside", "helper", "outside", "bypassed", "unknown"]
 
 
@@ -102,7 +103,7 @@ class VirtualCluster(Record):
 
 class Job(Record):
     submission_id: str
-    status: Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
+    status: Status
     virtual_cluster_id: str
     """Where it runs: its job cluster, if it has one."""
     entrypoint: str

@@ -3,11 +3,9 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from rayplex.client.models import parse_spec
+from rayplex.client.models import Status, parse_spec
 from rayplex.client.records import Record, build
 from rayplex.core.clusters import ClusterSpec
-
-Status = Literal["PENDING", "RUNNING", "SUCCEEDED", "FAILED", "STOPPED"]
 
 
 class Schedule(Record):

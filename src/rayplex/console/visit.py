@@ -1,7 +1,7 @@
 """One request to the console: who makes it, what it names, and the ways to answer it."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -123,10 +123,11 @@ class Visit:
             self.here(**{key: page + 1}) if found[size:] else None,
         )
 
-    def rows_before(self, found: Sequence[_T], last: object) -> Rows[_T]:
-        """For a list that grows at its top. The next page is of what came before `last`."""
+    def rows_before(self, found: Sequence[_T], key: Callable[[_T], object]) -> Rows[_T]:
+        """For a list that grows at its top. The next page is of what came before the `key` of this one's last row."""
         newest = self.here(before=None) if "before" in self.query else None
-        return Rows(found[:PAGE_ROWS], newest, self.here(before=last) if found[PAGE_ROWS:] else None)
+        older = self.here(before=key(found[PAGE_ROWS - 1])) if found[PAGE_ROWS:] else None
+        return Rows(found[:PAGE_ROWS], newest, older)
 
     def url(self, name: str, /, **given: object) -> str:
         return routing.url(name, self.names, given)

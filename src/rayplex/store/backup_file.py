@@ -18,8 +18,8 @@ _LAYOUT = 1
 _NAME = re.compile(rf"{'|'.join(map(re.escape, (DATABASE, *FILES)))}|({'|'.join(FOLDERS)})(/(?!\.\.?(/|$))[^/]+)+")
 
 
-def write(folder: Path, about: dict[str, object], output: IO[bytes]) -> int:
-    """Of all that is in `folder`. Returns how many files that is."""
+def write(folder: Path, about: dict[str, object], output: IO[bytes]) -> None:
+    """Of all that is in `folder`."""
     paths = sorted(each for each in folder.rglob("*") if each.is_file())
     (folder / MANIFEST).write_text(json.dumps({"layout": _LAYOUT, "files": len(paths), **about}))
     with (
@@ -32,7 +32,6 @@ def write(folder: Path, about: dict[str, object], output: IO[bytes]) -> int:
                 member, status = tarfile.TarInfo(path.relative_to(folder).as_posix()), os.fstat(file.fileno())
                 member.size, member.mtime, member.mode = status.st_size, int(status.st_mtime), 0o600
                 tar.addfile(member, file)
-    return len(paths)
 
 
 def unpack(source: IO[bytes], folder: Path) -> dict[str, object]:

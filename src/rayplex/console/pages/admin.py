@@ -115,6 +115,4 @@ async def revoke_token(visit: Visit) -> Response:
 async def audit_log(visit: Visit) -> Response:
     workspace, of = None if visit.query.get("scope") == "server" else visit.workspace, visit.query.get("q", "").strip()
     found = await visit.plane.people.audit_log(visit.user, workspace, of or None, visit.number("before"), PAGE_ROWS + 1)
-    return visit.render(
-        "admin/audit_log.html", rows=visit.rows_before(found, found[:PAGE_ROWS][-1].id if found else None)
-    )
+    return visit.render("admin/audit_log.html", rows=visit.rows_before(found, lambda each: each.id))

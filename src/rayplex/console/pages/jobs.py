@@ -55,7 +55,7 @@ async def jobs(visit: Visit) -> Response:
 async def job_history(visit: Visit) -> Response:
     within, before = (visit.query.get(name) or None for name in ("within", "before"))
     found = await visit.cluster.jobs.newest(visit.rights, within, PAGE_ROWS + 1, None, before)
-    rows = visit.rows_before(found, found[:PAGE_ROWS][-1].submission_id if found else None)
+    rows = visit.rows_before(found, lambda each: each.submission_id)
     return visit.render("jobs/history.html", rows=rows, **list_context(visit))
 
 

@@ -31,7 +31,7 @@ async def task(visit: Visit) -> Response:
     # The findings stay on the page as they were when it was opened.
     if not (visit.is_refresh or why["resources"]):
         report = await plane.tasks.report(visit.workspace, found.latest.definition, found.latest.packages)
-    rows = visit.rows_before(runs, runs[:PAGE_ROWS][-1].number if runs else None)
+    rows = visit.rows_before(runs, lambda each: each.number)
     return visit.render(
         "tasks/details.html", task=found, why=why, report=report, rows=rows, has_service=plane.serving.has(found)
     )
