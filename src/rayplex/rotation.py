@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import shutil
 from pathlib import Path
 
 from rayplex.home import Home
@@ -13,12 +12,17 @@ EVERY_S = 600
 
 
 def rotate(log: Path) -> None:
-    """Its writers hold it open to append, so it is copied and emptied. A line that they write in between is lost."""
+    """Its writers hold it open to append, so its end is copied and it is emptied. A line written in between is lost."""
     if log.stat().st_size > MAX_BYTES:
         older = log.with_name(f"{log.name}.1")
         older.touch(mode=0o600)
-        shutil.copyfile(log, older)
-        os.truncate(log, 0)
+        try:
+            with log.open("rb") as file:
+                file.seek(-MAX_BYTES, os.SEEK_END)
+                older.write_bytes(file.read(MAX_BYTES))
+        finally:
+            # Above all when there is no room for the copy.
+            os.truncate(log, 0)
 
 
 async def keep_rotating(home: Home) -> None:

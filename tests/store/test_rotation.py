@@ -15,4 +15,4 @@ def test_a_large_log_is_set_aside_under_a_process_that_goes_on_writing(tmp_path)
         writer.communicate(b"later\n")
 
     older = log.with_name("server.log.1").stat()
-    assert (log.read_bytes(), older.st_size, older.st_mode & 0o777) == (b"later\n", MAX_BYTES + 1, 0o600)
+    assert (log.read_bytes(), older.st_size, older.st_mode & 0o777) == (b"later\n", MAX_BYTES, 0o600)
