@@ -103,13 +103,17 @@ def _growth(readings: dict[int, Reading], name: str) -> float:
 
 def run() -> None:
     our_jobs, their_jobs = map(int, os.environ.get("SOAK_JOBS", "2000,200").split(","))
+    common = list(range(WARM_UP, their_jobs + 1, STEP))
+    later = range(our_jobs, max(their_jobs, WARM_UP), -max(our_jobs // 10, STEP))
     with Rayplex() as system:
-        ours = _soak(system, sorted({WARM_UP, *range(our_jobs, WARM_UP, -max(our_jobs // 10, STEP))}))
+        ours = _soak(system, sorted({WARM_UP, *common, *later}))
     for name in ours[WARM_UP]:
         values = ", ".join(f"{each[name]:.0f}" for each in ours.values())
-        figure(f"{name}, after {', '.join(map(str, ours))} jobs", values)
-    if their_jobs:
+        growth = f"{_growth(ours, name):+.2f} for each 100"
+        figure(f"{name}, after {', '.join(map(str, ours))} jobs", f"{values}; {growth}")
+    if len(common) > 1:
         with Peer("stock") as stock:
-            theirs = _soak(stock, list(range(WARM_UP, their_jobs + 1, STEP)))
+            theirs = _soak(stock, common)
         for name in theirs[WARM_UP]:
-            figure(f"{name}: growth for each 100 jobs", f"{_growth(ours, name):.2f}", f"{_growth(theirs, name):.2f}")
+            both = (f"{_growth({stop: each[stop] for stop in common}, name):+.2f}" for each in (ours, theirs))
+            figure(f"{name}: growth for each 100 jobs, from job {WARM_UP} to {common[-1]}", *both)

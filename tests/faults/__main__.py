@@ -24,6 +24,8 @@ from tests.faults.workload import ERRANDS, User
 
 class Harness:
     def __init__(self, arena, seed):
+        self._others_folders = set(Path("/tmp").glob("rpx*/owner"))
+        arena.open()
         self._arena, self._seed = arena, seed
         self._invariants = Invariants(arena)
         self._users = ThreadPoolExecutor(len(ERRANDS))
@@ -50,12 +52,11 @@ class Harness:
     def finish(self):
         assert not self._wrong_outcomes, f"Jobs went wrong in the rounds {self._wrong_outcomes}."
         self._invariants.check_nothing_is_lost()
-        ray_folder = (self._arena.cluster_folder / "ray").resolve()
         self._arena.may_start.clear()
         self._arena.rayplex("down")
         self._arena.stop_server()
         assert not (left := witnesses.other_processes()), f"`rayplex down` left {witnesses.describe(left)}"
-        assert not ray_folder.exists()
+        assert set(Path("/tmp").glob("rpx*/owner")) <= self._others_folders, "A cluster's folder is left in /tmp."
 
     def _round(self, errands, fault):
         self._rounds += 1
@@ -68,14 +69,14 @@ class Harness:
             self._wait_for_a_moment(chance, under_way)
             FAULTS[fault](self._arena, chance)
         ended = [job for each in under_way if (job := each.result())]
+        bereaved = self._invariants.check(ended)
         for job in ended:
             # The cluster is none the worse for these, so the run goes on.
             try:
-                check_outcome(job, may_fail=fault in ENDS_JOBS)
+                check_outcome(job, fault in ENDS_JOBS and job.virtual_cluster_id in bereaved, "disk" in (fault or ""))
             except AssertionError as error:
                 self._wrong_outcomes.append(self._rounds)
                 print(f"\n{error}", flush=True)
-        self._invariants.check(ended)
         self.outcomes.update(each.status for each in ended)
         self.queued_again += sum(each.attempts > 1 for each in ended)
         print(f"({time.monotonic() - began:.1f} s)", flush=True)
@@ -108,7 +109,6 @@ def main(seed, faults, only, postgresql, points):
     folder = Path(tempfile.mkdtemp(prefix="rpxfaults"))
     arena = Arena(folder, postgresql)
     try:
-        arena.open()
         harness = Harness(arena, seed)
         harness.strike(faults, list(only) or [each for each in FAULTS if postgresql or "postgresql" not in each])
         harness.crash_at_every_point([each for each in ERRANDS if {"all", each.__name__} & set(points)])

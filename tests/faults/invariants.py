@@ -3,6 +3,8 @@
 import bisect
 import itertools
 import re
+import signal
+import socket
 import time
 from collections import Counter, defaultdict
 
@@ -12,9 +14,10 @@ from rayplex.client import UnavailableError
 from rayplex.core.names import PRIMARY
 from rayplex.runtime.membership import TAG_PREFIX
 from tests.faults import witnesses
-from tests.faults.workload import OUTCOMES
+from tests.faults.workload import OUTCOMES, RETRIES
 
-SETTLE_S = 40
+SETTLE_S = 60
+LINGER_MS = 10_000
 
 
 class Invariants:
@@ -22,22 +25,31 @@ class Invariants:
         self._arena = arena
         self._ended = {}
         self._usual_processes = {}
+        self._checked_ms = 0
 
     def check(self, ended):
-        """`ended` has what users have waited for since the last check."""
+        """`ended` has what users have waited for since the last check.
+
+        Returns the virtual clusters that have held, since then, a node that is now gone.
+        """
         self._ended.update({each.name: each for each in ended})
         deadline = time.monotonic() + SETTLE_S
         while True:
             try:
-                self._check_at_rest()
+                alive = self._check_at_rest()
                 break
-            except (AssertionError, UnavailableError, psutil.NoSuchProcess, FileNotFoundError):
+            except (AssertionError, UnavailableError, psutil.NoSuchProcess, OSError):
                 if time.monotonic() > deadline:
                     raise
             time.sleep(0.2)
-        lines = witnesses.ledger(self._arena)
+        assert self._arena.exit_codes <= {0, -signal.SIGKILL, -signal.SIGTERM}, "The server has crashed by itself."
+        lines, holdings = witnesses.ledger(self._arena), witnesses.holdings(self._arena)
         check_starts(lines, self._ended)
-        check_placement(lines, self._ended, witnesses.holdings(self._arena))
+        check_placement(lines, self._ended, holdings)
+        since_ms, self._checked_ms = self._checked_ms, time.time() * 1000
+        return {
+            holder for node, holder, _, until_ms in holdings if node not in alive and (until_ms or since_ms) >= since_ms
+        }
 
     def check_nothing_is_lost(self):
         stored = {each.metadata.get("name"): each.status for each in self._arena.client.list_jobs(limit=10_000)}
@@ -51,6 +63,7 @@ class Invariants:
         assert not ray.unfinished, f"Ray still has {ray.unfinished}."
         assert not ray.our_keys, f"The GCS still has {ray.our_keys}."
         self._check_processes(len(nodes))
+        return set(ray.totals)
 
     def _check_nothing_is_in_transition(self):
         client = self._arena.client
@@ -86,18 +99,22 @@ class Invariants:
             usual = self._usual_processes.get(kind := name.partition("-")[0], len(family))
             assert 0 < len(family) <= usual, f"The {name} has had {usual} processes, not {witnesses.describe(family)}"
             self._usual_processes[kind] = usual
+            if kind != "agent":
+                with socket.socket(socket.AF_UNIX) as fork_server:
+                    fork_server.connect(str((arena.cluster_folder / f"{name}.ray").resolve() / "fork"))
 
 
-def check_outcome(job, may_fail):
+def check_outcome(job, lost_a_node, disk_was_full):
+    assert job.attempts <= 1 + RETRIES * (lost_a_node and job.may_retry), f"A job was started again: {job}"
     # One that is to fail anyway, or to be stopped, cannot be told from one that a fault has ended.
-    if may_fail and job.status == "FAILED" and not (job.may_retry and OUTCOMES[job.kind] == "SUCCEEDED"):
+    if lost_a_node and job.status == "FAILED" and not (job.may_retry and OUTCOMES[job.kind] == "SUCCEEDED"):
         assert job.message, f"It failed with no reason: {job}"
         return
-    if job.status == "FAILED" and not job.log and "No space left" in job.message:
+    if disk_was_full and job.status == "FAILED" and not job.log and "No space left" in job.message:
         return
     assert job.status == OUTCOMES[job.kind], f"A job has the wrong outcome: {job}"
-    assert may_fail or job.attempts <= 1, f"A job was started again: {job}"
-    if job.kind != "endless" and not may_fail:
+    # The end of a log is lost with the node that has it.
+    if job.kind != "endless" and not lost_a_node:
         assert job.log.count("The job begins.") == 1, f"Its log does not begin once: {job}"
         assert (ending := re.search(r"The job ends after (\d+) lines", job.log)), f"Its log has no end: {job}"
         numbers = list(map(int, re.findall(r"^Line (\d+)\.$", job.log, re.MULTILINE)))
@@ -109,6 +126,10 @@ def check_starts(lines, ended):
     assert not (twice := [each for each, count in starts.items() if count > 1]), f"Started twice: {twice}"
     for name, count in Counter(name for name, _ in starts).items():
         assert count <= ended[name].attempts, f"It was started {count} times: {ended[name]}"
+    worked = {each["job"] for each in lines if "node" in each}
+    assert not (
+        unseen := [each for each in ended.values() if each.status == "SUCCEEDED" and each.name not in worked]
+    ), f"These succeeded without running: {unseen}"
 
 
 def check_placement(lines, ended, holdings):
@@ -123,7 +144,8 @@ def check_placement(lines, ended, holdings):
     for line in (each for each in lines if "node" in each):
         spans, belongs = history[line["node"]], ended[line["job"]].virtual_cluster_id
         index = bisect.bisect(spans, line["ms"], key=lambda span: span[0])
-        holder = spans[index - 1][2] if index else None
+        _, until_ms, holder = spans[index - 1] if index else (None, None, None)
+        assert until_ms is None or line["ms"] < until_ms + LINGER_MS, f"Work went on on a dead node: {line}"
         assert holder == belongs, f"Work of {belongs} ran on a node of {holder}: {line}"
 
 

@@ -37,7 +37,7 @@ class Supervised(Deployment):
         self.environment["FAULT_POINTS"] = str(self._points)
         self.may_start = threading.Event()
         self.may_start.set()
-        self.running, self._closing = None, False
+        self.running, self._closing, self.exit_codes = None, False, set()
 
     def start_server(self):
         self._supervisor = threading.Thread(target=self._supervise, daemon=True)
@@ -61,4 +61,4 @@ class Supervised(Deployment):
             with self.log.open("a") as log:
                 options = {"env": self.environment, "cwd": ROOT, "stdout": log, "stderr": log}
                 self.running = subprocess.Popen([*command, "--work-dir", self.folder], **options)
-            self.running.wait()
+            self.exit_codes.add(self.running.wait())

@@ -1,4 +1,4 @@
-"""What Ray, the operating system and the jobs themselves report, none of it by way of Rayplex."""
+"""What Ray, the operating system and the jobs themselves report, and the stored history to compare it with."""
 
 import contextlib
 import json

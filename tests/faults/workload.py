@@ -15,6 +15,7 @@ from tests.support.deployment import eventually
 
 PROGRAM = Path(__file__).with_name("job.py")
 ONE_WORKER = ClusterSpec([WorkerGroup("a", 1, 2)])
+RETRIES = 3
 OUTCOMES = {"tasks": "SUCCEEDED", "actor": "SUCCEEDED", "group": "SUCCEEDED", "failing": "FAILED", "endless": "STOPPED"}
 
 
@@ -96,7 +97,7 @@ class User:
 
     def _job(self, target, kind=None, program=PROGRAM, **options):
         kind = kind or self.chance.choice(["tasks", "tasks", "actor", "group", "failing"])
-        retries = self.chance.choice([0, 3])
+        retries = self.chance.choice([0, RETRIES])
         options |= {"virtual_cluster_id": None if target == PRIMARY else target, "max_retries": retries}
         submit = partial(self.client.submit_job, self._entrypoint(program, kind), metadata={"name": self.name})
         job_id = insist(submit, idempotency_key=self.name, **options).submission_id

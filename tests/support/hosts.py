@@ -1,12 +1,10 @@
 """Several hosts on this machine: network namespaces on one bridge, with no route to anything else."""
 
-import os
 import subprocess
 from pathlib import Path
 
-import pytest
-
 from tests.support.deployment import eventually
+from tests.support.programs import missing
 
 _PRIVATE = ["unshare", "--user", "--map-root-user", "--net"]
 
@@ -14,7 +12,7 @@ _PRIVATE = ["unshare", "--user", "--map-root-user", "--net"]
 def require_namespaces():
     probe = subprocess.run(["sh", "-c", f"{' '.join(_PRIVATE)} ip link add bridge0 type bridge"], capture_output=True)
     if probe.returncode:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"no network namespaces here: {probe.stderr.decode()}")
+        missing(f"no network namespaces here: {probe.stderr.decode()}")
 
 
 class Host:
