@@ -27,9 +27,12 @@ def use_everything():
 
     in_group = where.options(scheduling_strategy=PlacementGroupSchedulingStrategy(first_group))
     actors = [Resident.options(scheduling_strategy="SPREAD").remote() for _ in range(2)]
+    # A node that has a warm worker can get through many tasks before the other's has started.
+    spread_over = set()
+    until(lambda: spread_over.update(ray.get([spread.remote(0.05) for _ in range(12)])) or len(spread_over) > 1)
     used = {
         "driver": [here()],
-        "tasks": ray.get([spread.remote(0.05) for _ in range(12)]),
+        "tasks": list(spread_over),
         "zero-CPU tasks": ray.get([where.options(num_cpus=0, scheduling_strategy="SPREAD").remote() for _ in range(4)]),
         "nested tasks": ray.get(nested.remote()),
         "actors": ray.get([actor.where.remote() for actor in actors]),
