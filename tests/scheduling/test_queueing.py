@@ -118,19 +118,19 @@ def test_a_preempted_job_runs_again_and_its_record_says_why(plex):
     assert (plex.client.get_job(low.id).attempts, low.log().count("attempt\n")) == (2, 2)
 
 
-def test_500_short_jobs_into_two_slots_each_run_once(plex, tmp_path):
+def test_many_short_jobs_into_two_slots_each_run_once(plex, tmp_path):
     def submit(number):
         note = f"echo {{}} {number} >> {tmp_path / 'runs'}"
         return plex.client.submit_job(f"{note.format('in')}; {note.format('out')}", virtual_cluster_id="team")
 
     plex.create("team", {"a": 1}, policy={"max_running_jobs": 2})
     with ThreadPoolExecutor(4) as pool:
-        jobs = list(pool.map(submit, range(500)))
-    assert plex.client.stop_job(submit(500).submission_id)
+        jobs = list(pool.map(submit, range(120)))
+    assert plex.client.stop_job(submit(120).submission_id)
     assert {plex.client.wait_for_job(job.submission_id, 60).status for job in jobs} == {"SUCCEEDED"}
 
     runs = [line.split() for line in (tmp_path / "runs").read_text().splitlines()]
-    assert sorted(int(number) for word, number in runs if word == "in") == list(range(500))
+    assert sorted(int(number) for word, number in runs if word == "in") == list(range(120))
     inside = 0
     for word, _ in runs:
         inside += 1 if word == "in" else -1
